@@ -1,0 +1,150 @@
+//! Measurements over Streamable HTTP.
+
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::process::Stdio;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::json;
+use ureq::Agent;
+use ureq::http::Response;
+
+use crate::call::{self, Call, MODERN_VERSION};
+use crate::process::{Launcher, PATIENCE, Process, WARM_UP};
+use crate::wrk;
+
+const LEGACY_VERSION: &str = "2025-11-25";
+
+/// wrk repeats one prebuilt request, so the id never changes.
+const ID: u64 = 1;
+
+#[derive(Clone, Copy)]
+pub enum Era {
+    /// Each request carries its own metadata.
+    Modern,
+    /// Requests belong to a session that `initialize` opened.
+    Legacy,
+}
+
+pub struct Post {
+    pub url: String,
+    pub headers: Vec<(&'static str, String)>,
+    pub body: String,
+}
+
+pub fn cpu_per_request(
+    launcher: Launcher,
+    call: &Call,
+    era: Era,
+    duration: Duration,
+) -> Result<f64> {
+    let (process, address) = start(launcher)?;
+    let post = match era {
+        Era::Modern => modern_post(address, call),
+        Era::Legacy => legacy_post(address, call)?,
+    };
+    let reply = post.send()?.into_body();
+    call.check(ID, &reply)?;
+    wrk::run(&post, WARM_UP, Some(&reply))?;
+    // Comparing bodies slows wrk, and a server that waits for it pays for more wake-ups.
+    let figure = process.cpu_per_reply(|| wrk::run(&post, duration, None))?;
+    call.check(ID, post.send()?.body())?;
+    Ok(figure)
+}
+
+fn start(launcher: Launcher) -> Result<(Process, SocketAddr)> {
+    let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
+    let mut process = launcher.spawn(|command| {
+        command
+            .args(["--http", &address.to_string()])
+            .stdout(Stdio::null())
+    })?;
+    while TcpStream::connect(address).is_err() {
+        if let Some(status) = process.child.try_wait()? {
+            bail!("the server ended with {status}");
+        }
+        ensure!(
+            process.spawned_at.elapsed() < PATIENCE,
+            "the server never listened on {address}"
+        );
+        thread::sleep(Duration::from_millis(5));
+    }
+    Ok((process, address))
+}
+
+fn modern_post(address: SocketAddr, call: &Call) -> Post {
+    let params = call.modern_params();
+    let post = Post::new(address, call::request(ID, call.method, &params.to_string()))
+        .header("MCP-Protocol-Version", MODERN_VERSION)
+        .header("Mcp-Method", call.method);
+    match params["name"].as_str() {
+        Some(name) => post.header("Mcp-Name", name),
+        None => post,
+    }
+}
+
+/// Opens a session, and returns `call` as a request in it.
+fn legacy_post(address: SocketAddr, call: &Call) -> Result<Post> {
+    let hello = json!({
+        "protocolVersion": LEGACY_VERSION,
+        "capabilities": {},
+        "clientInfo": call::client_info(),
+    });
+    let response = Post::new(address, call::request(0, "initialize", &hello.to_string())).send()?;
+    let session = response.headers().get("Mcp-Session-Id");
+    let session = session
+        .context("`initialize` opened no session")?
+        .to_str()?;
+    let in_session = |body| {
+        Post::new(address, body)
+            .header("MCP-Protocol-Version", LEGACY_VERSION)
+            .header("Mcp-Session-Id", session)
+    };
+    in_session(json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }).to_string())
+        .send()?;
+    Ok(in_session(call::request(
+        ID,
+        call.method,
+        &(call.params)().to_string(),
+    )))
+}
+
+impl Post {
+    fn new(address: SocketAddr, body: String) -> Self {
+        Self {
+            url: format!("http://{address}/mcp"),
+            headers: Vec::new(),
+            body,
+        }
+        .header("Content-Type", "application/json")
+        .header("Accept", "application/json, text/event-stream")
+    }
+
+    fn header(mut self, name: &'static str, value: &str) -> Self {
+        self.headers.push((name, value.to_owned()));
+        self
+    }
+
+    fn send(&self) -> Result<Response<String>> {
+        let agent: Agent = Agent::config_builder()
+            .proxy(None)
+            .max_redirects(0)
+            .http_status_as_error(false)
+            .timeout_global(Some(PATIENCE))
+            .build()
+            .into();
+        let mut request = agent.post(&self.url);
+        for (name, value) in &self.headers {
+            request = request.header(*name, value);
+        }
+        let (head, mut body) = request.send(&self.body)?.into_parts();
+        let body = body.read_to_string()?;
+        ensure!(
+            head.status.is_success(),
+            "HTTP {}: {body:.300}",
+            head.status
+        );
+        Ok(Response::from_parts(head, body))
+    }
+}

@@ -1,0 +1,63 @@
+//! Measures toolweir beside its peers and prints a Markdown table.
+
+mod call;
+mod http;
+mod machine;
+mod options;
+mod process;
+mod report;
+mod results;
+mod servers;
+mod stdio;
+mod workloads;
+mod wrk;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+
+use crate::machine::Machine;
+use crate::options::Options;
+use crate::process::Launcher;
+use crate::results::Results;
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    let machine = Machine::detect()?;
+    if !options.no_build {
+        for server in options.servers() {
+            server.build()?;
+        }
+    }
+    // Only now, so that the builds have every core. wrk inherits it.
+    machine.client_core.pin()?;
+    let results = measure(&options, &machine);
+    report::print(&options, &machine, &results);
+    ensure!(
+        !results.any_failed(),
+        "some measurements failed; the reasons are above the table"
+    );
+    Ok(())
+}
+
+/// Servers take turns within each run, so that drift in the machine's speed falls on all alike.
+fn measure(options: &Options, machine: &Machine) -> Results {
+    let mut results = Results::default();
+    for run in 1..=options.runs.get() {
+        for workload in options.workloads() {
+            for server in options
+                .servers()
+                .filter(|server| workload.applies_to(server))
+            {
+                let launcher = Launcher { server, machine };
+                let sample = workload.measure(launcher, options.duration());
+                let label = format!("run {run}, {}, {}", workload.name, server.name);
+                match &sample {
+                    Ok(figure) => eprintln!("{label}: {figure:.2}"),
+                    Err(error) => eprintln!("{label} failed: {error:#}"),
+                }
+                results.record(server.name, workload.name, sample.ok());
+            }
+        }
+    }
+    results
+}

@@ -1,0 +1,78 @@
+//! A fresh, pinned server process and the resources that it uses.
+
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use nix::time::ClockId;
+use nix::unistd::Pid;
+use tempfile::TempDir;
+
+use crate::machine::{Machine, proc_mib};
+use crate::servers::Server;
+
+/// How long a server may keep the runner waiting.
+pub const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Untimed load before each timed one.
+pub const WARM_UP: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy)]
+pub struct Launcher<'a> {
+    pub server: &'a Server,
+    pub machine: &'a Machine,
+}
+
+/// Killed when dropped.
+pub struct Process {
+    pub child: Child,
+    pub spawned_at: Instant,
+    _state: TempDir,
+}
+
+impl Launcher<'_> {
+    pub fn spawn(self, configure: impl FnOnce(&mut Command) -> &mut Command) -> Result<Process> {
+        let path = self.server.path();
+        let state = TempDir::new()?;
+        let mut command = Command::new(&path);
+        configure(command.env("XDG_STATE_HOME", state.path()));
+
+        // The child inherits this thread's core, so it is pinned before it sizes a thread pool,
+        // and no wrapper program adds to its start-up time.
+        self.machine.server_core.pin()?;
+        let spawned_at = Instant::now();
+        let process = command.spawn().map(|child| Process {
+            child,
+            spawned_at,
+            _state: state,
+        });
+        self.machine.client_core.pin()?;
+        process.with_context(|| format!("cannot start {path}"))
+    }
+}
+
+impl Process {
+    /// CPU µs that the process spends on each reply, while `load` runs and counts them.
+    pub fn cpu_per_reply(&self, load: impl FnOnce() -> Result<u64>) -> Result<f64> {
+        // Unlike a sum over /proc/PID/task, this clock includes threads that have exited.
+        let clock = ClockId::pid_cpu_clock_id(Pid::from_raw(self.child.id().try_into()?))?;
+        let before = clock.now()?;
+        let replies = load()?;
+        let spent = Duration::from(clock.now()? - before);
+        ensure!(replies > 0, "no replies");
+        Ok(spent.as_secs_f64() * 1e6 / replies as f64)
+    }
+
+    pub fn resident_mib(&self) -> Result<f64> {
+        // The counter in /proc/PID/status is only approximate.
+        proc_mib(&format!("/proc/{}/smaps_rollup", self.child.id()), "Rss")
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // Neither can fail in a way that leaves anything more to do.
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

@@ -1,0 +1,123 @@
+//! The results as Markdown.
+
+use std::iter;
+
+use crate::machine::Machine;
+use crate::options::Options;
+use crate::results::Results;
+use crate::servers::{Role, SUBJECT};
+use crate::workloads::Target;
+use crate::wrk::CONNECTIONS;
+
+const FAILED: &str = "failed";
+
+pub fn print(options: &Options, machine: &Machine, results: &Results) {
+    println!("Hardware: {}.\n", machine.description);
+    println!(
+        "CPU µs per request unless a column says otherwise. Median of {} × {} s, \
+         with {CONNECTIONS} connections for HTTP.",
+        options.runs,
+        options.duration().as_secs(),
+    );
+    print_leads(options, results);
+    print_overheads(options, results);
+}
+
+/// Every server's figures, then each peer's ratios to the subject.
+fn print_leads(options: &Options, results: &Results) {
+    let columns: Vec<_> = options
+        .workloads()
+        .filter_map(|workload| match workload.target {
+            Target::Lead(at_least) => Some((workload, at_least)),
+            Target::Overhead { .. } => None,
+        })
+        .collect();
+    print_head(
+        columns
+            .iter()
+            .map(|(workload, _)| workload.heading)
+            .collect(),
+    );
+    for server in options.servers() {
+        let figures = columns
+            .iter()
+            .map(|(workload, _)| results.figure(server.name, workload.name));
+        print_row(server.name, figures.map(figure_cell));
+    }
+    if !options.servers().any(|server| server.role == Role::Subject) {
+        return;
+    }
+    for peer in options.servers().filter(|server| server.role == Role::Peer) {
+        let ratios = columns.iter().map(|(workload, at_least)| {
+            let figure = |server| results.figure(server, workload.name);
+            ratio_cell(figure(peer.name), figure(SUBJECT), |ratio| {
+                ratio >= *at_least
+            })
+        });
+        print_row(&format!("{} ÷ {SUBJECT}", peer.name), ratios);
+    }
+    print_row(
+        "target, at least",
+        columns.iter().map(|(_, at_least)| at_least.to_string()),
+    );
+}
+
+/// The workloads that compare the subject with itself.
+fn print_overheads(options: &Options, results: &Results) {
+    let rows = options
+        .workloads()
+        .filter_map(|workload| match workload.target {
+            Target::Overhead { baseline, at_most } => Some((workload, baseline, at_most)),
+            Target::Lead(_) => None,
+        });
+    for (index, (workload, baseline, at_most)) in rows.enumerate() {
+        if index == 0 {
+            print_head(vec![SUBJECT, "divided by", "ratio", "target, at most"]);
+        }
+        let figure = results.figure(SUBJECT, workload.name);
+        let ratio = ratio_cell(figure, results.figure(SUBJECT, baseline), |ratio| {
+            ratio <= at_most
+        });
+        print_row(
+            workload.heading,
+            [
+                figure_cell(figure),
+                baseline.to_owned(),
+                ratio,
+                at_most.to_string(),
+            ],
+        );
+    }
+}
+
+fn figure_cell(figure: Option<f64>) -> String {
+    match figure {
+        None => FAILED.to_owned(),
+        Some(figure @ ..10.0) => format!("{figure:.2}"),
+        Some(figure @ ..100.0) => format!("{figure:.1}"),
+        Some(figure) => format!("{figure:.0}"),
+    }
+}
+
+fn ratio_cell(top: Option<f64>, bottom: Option<f64>, meets_target: impl Fn(f64) -> bool) -> String {
+    match top.zip(bottom).map(|(top, bottom)| top / bottom) {
+        None => FAILED.to_owned(),
+        Some(ratio) if meets_target(ratio) => format!("{ratio:.2}"),
+        Some(ratio) => format!("{ratio:.2} (missed)"),
+    }
+}
+
+fn print_head(headings: Vec<&str>) {
+    let rule = iter::repeat_n("---:", headings.len());
+    println!();
+    print_row("", headings);
+    print_row("---", rule);
+}
+
+fn print_row(label: &str, cells: impl IntoIterator<Item = impl AsRef<str>>) {
+    print!("| {label} |");
+    for cell in cells {
+        print!(" {} |", cell.as_ref());
+    }
+    println!();
+}

@@ -1,0 +1,77 @@
+//! The servers under test. Each serves stdio, or HTTP at `/mcp` when given `--http ADDR`.
+
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+pub const SERVERS: &[Server] = &[
+    Server {
+        name: "floor",
+        about: "hyper with a fixed reply, or a bare line loop",
+        role: Role::Floor,
+        cargo_args: &["--manifest-path", "bench/floor/Cargo.toml"],
+        target_dir: "bench/target/floor",
+        binary: "bench-floor",
+    },
+    Server {
+        name: "rmcp",
+        about: "the same tools on rmcp, in its fastest setting",
+        role: Role::Peer,
+        cargo_args: &["--manifest-path", "bench/rmcp/Cargo.toml"],
+        target_dir: "bench/target/rmcp",
+        binary: "bench-rmcp",
+    },
+    Server {
+        name: SUBJECT,
+        about: "the library's `bench` example",
+        role: Role::Subject,
+        cargo_args: &["-p", "toolweir", "--example", "bench", "--features", "http"],
+        target_dir: "target",
+        binary: "examples/bench",
+    },
+];
+
+/// The server that the targets are set for.
+pub const SUBJECT: &str = "toolweir";
+
+pub struct Server {
+    pub name: &'static str,
+    pub about: &'static str,
+    pub role: Role,
+    /// What follows `cargo build` in the repository root.
+    cargo_args: &'static [&'static str],
+    target_dir: &'static str,
+    /// Relative to the release folder of `target_dir`.
+    binary: &'static str,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// Shown for scale only.
+    Floor,
+    /// Gets a row of ratios to the subject.
+    Peer,
+    Subject,
+}
+
+impl Server {
+    pub fn build(&self) -> Result<()> {
+        let status = Command::new("cargo")
+            .args([
+                "build",
+                "--release",
+                "--locked",
+                "--target-dir",
+                self.target_dir,
+            ])
+            .args(self.cargo_args)
+            .status()
+            .context("cannot start cargo")?;
+        ensure!(status.success(), "cannot build {}", self.name);
+        Ok(())
+    }
+
+    pub fn path(&self) -> String {
+        format!("{}/release/{}", self.target_dir, self.binary)
+    }
+}

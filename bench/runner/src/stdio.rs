@@ -1,0 +1,168 @@
+//! Measurements over stdio.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::AsFd;
+use std::process::{ChildStdin, ChildStdout, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use serde_json::Value;
+
+use crate::call::{self, ECHO, ECHO_TEXT};
+use crate::process::{Launcher, PATIENCE, Process, WARM_UP};
+use crate::results::median;
+
+/// One start takes about a millisecond, too little to time alone.
+const STARTS_PER_SAMPLE: usize = 51;
+
+/// Time for any work that a server left until after its first reply.
+const SETTLE: Duration = Duration::from_millis(500);
+
+/// What a Linux pipe holds, so that one read can empty it.
+const BUFFER_BYTES: usize = 64 * 1024;
+
+pub fn cpu_per_request(launcher: Launcher, in_flight: u64, duration: Duration) -> Result<f64> {
+    let (process, mut client) = start(launcher, &[])?;
+    client.load(in_flight, WARM_UP, check_fully)?;
+    // Parsing every reply would make this side slower than the servers that it loads.
+    process.cpu_per_reply(|| client.load(in_flight, duration, check_text))
+}
+
+pub fn start_up_ms(launcher: Launcher) -> Result<f64> {
+    let time_one = |_| {
+        let (process, mut client) = start(launcher, &[])?;
+        let replied_at = client.echo_once()?;
+        Ok((replied_at - process.spawned_at).as_secs_f64() * 1e3)
+    };
+    median(
+        (0..STARTS_PER_SAMPLE)
+            .map(time_one)
+            .collect::<Result<_>>()?,
+    )
+    .context("no starts")
+}
+
+pub fn idle_mib(launcher: Launcher) -> Result<f64> {
+    // Huge pages would count memory that mimalloc has reserved but never used.
+    let (process, mut client) = start(launcher, &[("MIMALLOC_ALLOW_THP", "0")])?;
+    client.echo_once()?;
+    thread::sleep(SETTLE);
+    process.resident_mib()
+}
+
+fn start(launcher: Launcher, env: &[(&str, &str)]) -> Result<(Process, Client)> {
+    let params = ECHO.modern_params().to_string();
+    let mut process = launcher.spawn(|command| {
+        command
+            .envs(env.iter().copied())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+    })?;
+    let stdout = process.child.stdout.take().context("no stdout pipe")?;
+    let client = Client {
+        requests: process.child.stdin.take().context("no stdin pipe")?,
+        replies: BufReader::with_capacity(BUFFER_BYTES, Impatient(stdout)),
+        params,
+        last_id: 0,
+        line: String::new(),
+    };
+    Ok((process, client))
+}
+
+fn check_fully(reply: &str) -> Result<()> {
+    // Replies may come in any order.
+    let id = serde_json::from_str::<Value>(reply)
+        .ok()
+        .and_then(|reply| reply["id"].as_u64());
+    ECHO.check(id.with_context(|| format!("no id in {reply:.300}"))?, reply)
+}
+
+fn check_text(reply: &str) -> Result<()> {
+    ensure!(reply.contains(ECHO_TEXT), "wrong reply {reply:.300}");
+    Ok(())
+}
+
+/// Sends echo calls, each with a new id.
+struct Client {
+    requests: ChildStdin,
+    replies: BufReader<Impatient>,
+    params: String,
+    last_id: u64,
+    line: String,
+}
+
+impl Client {
+    /// Returns the time at which the reply came.
+    fn echo_once(&mut self) -> Result<Instant> {
+        self.send(1)?;
+        self.receive()?;
+        let replied_at = Instant::now();
+        ECHO.check(self.last_id, &self.line)?;
+        Ok(replied_at)
+    }
+
+    /// Keeps `in_flight` calls open for `duration`, waits for the last, and counts the replies.
+    /// That many requests must fit in the pipe, since nothing reads during a write.
+    fn load(
+        &mut self,
+        in_flight: u64,
+        duration: Duration,
+        check: fn(&str) -> Result<()>,
+    ) -> Result<u64> {
+        let deadline = Instant::now() + duration;
+        let (mut open, mut replies) = (0, 0);
+        loop {
+            // Replies that came in one read are replaced in one write.
+            if self.replies.buffer().is_empty() && Instant::now() < deadline {
+                self.send(in_flight - open)?;
+                open = in_flight;
+            }
+            if open == 0 {
+                return Ok(replies);
+            }
+            self.receive()?;
+            check(&self.line)?;
+            open -= 1;
+            replies += 1;
+        }
+    }
+
+    fn send(&mut self, count: u64) -> Result<()> {
+        let mut batch = String::new();
+        for _ in 0..count {
+            self.last_id += 1;
+            batch.push_str(&call::request(self.last_id, ECHO.method, &self.params));
+            batch.push('\n');
+        }
+        self.requests
+            .write_all(batch.as_bytes())
+            .context("the server closed its input")
+    }
+
+    fn receive(&mut self) -> Result<()> {
+        self.line.clear();
+        ensure!(
+            self.replies.read_line(&mut self.line)? > 0,
+            "the server closed its output"
+        );
+        Ok(())
+    }
+}
+
+/// A pipe whose reads time out, so that a lost reply fails the run and does not hang it.
+struct Impatient(ChildStdout);
+
+impl Read for Impatient {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let timeout = PollTimeout::try_from(PATIENCE).map_err(io::Error::other)?;
+        match poll(
+            &mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)],
+            timeout,
+        )? {
+            0 => Err(io::ErrorKind::TimedOut.into()),
+            _ => self.0.read(buffer),
+        }
+    }
+}

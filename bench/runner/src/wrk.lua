@@ -1,0 +1,40 @@
+-- Posts the file "request". If there is a file "expected", counts the replies that differ from it.
+
+local function read(path)
+  local file = io.open(path, "rb")
+  if not file then return nil end
+  local text = file:read("*a")
+  file:close()
+  return text
+end
+
+wrk.method = "POST"
+wrk.body = read("request")
+
+-- Global, so that done() can fetch it from the thread.
+wrong_replies = 0
+
+-- wrk hands replies to Lua only if response() exists, so a timed run leaves it undefined.
+local expected = read("expected")
+if expected then
+  function response(_, _, body)
+    if body ~= expected then wrong_replies = wrong_replies + 1 end
+  end
+end
+
+local only_thread
+
+function setup(thread)
+  only_thread = thread
+end
+
+function done(summary)
+  local errors = summary.errors
+  print(string.format(
+    '{"replies":%d,"wrong_replies":%d,"http_errors":%d,"socket_errors":%d}',
+    summary.requests,
+    only_thread:get("wrong_replies"),
+    errors.status,
+    errors.connect + errors.read + errors.write + errors.timeout
+  ))
+end
