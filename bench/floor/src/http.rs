@@ -37,8 +37,6 @@ async fn respond(
     // Every real server has to read the body, so that belongs to the floor.
     request.into_body().collect().await?;
     let mut response = Response::new(Full::new(Bytes::from_static(reply.as_bytes())));
-    response
-        .headers_mut()
-        .insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
     Ok(response)
 }

@@ -14,9 +14,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     match args.as_slice() {
         [] => Ok(stdio::serve()?),
         [flag, address] if flag == "--http" => {
-            let runtime = tokio::runtime::Builder::new_current_thread()
-                .enable_io()
-                .build()?;
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
             Ok(runtime.block_on(http::serve(address))?)
         }
         _ => Err("usage: bench-floor [--http ADDR]".into()),

@@ -42,10 +42,7 @@ fn order() -> String {
 
 fn blob() -> String {
     let line = r"abcdefghijklmnopqrstuvwxyz ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789\n";
-    format!(
-        r#"{{"resultType":"complete",{}}}"#,
-        text_content(&line.repeat(4096))
-    )
+    format!(r#"{{"resultType":"complete",{}}}"#, text_content(&line.repeat(4096)))
 }
 
 /// Only the size matters to the floor, so every tool has the schema of `echo`.

@@ -23,9 +23,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> Result<(), Box<dyn Error>> {
     // On one core this flavour matches the multi-threaded one over HTTP and beats it over stdio.
-    let runtime = runtime::Builder::new_current_thread()
-        .enable_all()
-        .build()?;
+    let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
     let args: Vec<String> = std::env::args().skip(1).collect();
     match args.as_slice() {
         [] => runtime.block_on(serve_stdio()),
@@ -45,11 +43,7 @@ async fn serve_http(address: &str) -> Result<(), Box<dyn Error>> {
         .with_json_response(true);
     let sessions = Arc::new(NeverSessionManager::default());
     // Borrowed for good: going through its tower impl would clone the config for every request.
-    let mcp = &*Box::leak(Box::new(StreamableHttpService::new(
-        || Ok(Bench),
-        sessions,
-        config,
-    )));
+    let mcp = &*Box::leak(Box::new(StreamableHttpService::new(|| Ok(Bench), sessions, config)));
     let respond = move |request| async move { Ok::<_, Infallible>(mcp.handle(request).await) };
     let listener = TcpListener::bind(address).await?;
     loop {

@@ -23,11 +23,8 @@ pub const ORDER: Call = Call {
     check_result: check_order,
 };
 
-pub const LIST: Call = Call {
-    method: "tools/list",
-    params: || json!({}),
-    check_result: check_list,
-};
+pub const LIST: Call =
+    Call { method: "tools/list", params: || json!({}), check_result: check_list };
 
 pub const BLOB: Call = Call {
     method: "tools/call",
@@ -56,10 +53,7 @@ impl Call {
     pub fn check(&self, id: u64, reply: &str) -> Result<()> {
         let check = || {
             let reply: Value = serde_json::from_str(reply)?;
-            ensure!(
-                reply["jsonrpc"] == "2.0" && reply["id"] == id,
-                "not a reply to request {id}"
-            );
+            ensure!(reply["jsonrpc"] == "2.0" && reply["id"] == id, "not a reply to request {id}");
             let result = reply.get("result").context("no result")?;
             ensure!(result["isError"] != true, "the tool failed");
             (self.check_result)(result)
@@ -100,17 +94,12 @@ fn order() -> Value {
 }
 
 fn check_echo(result: &Value) -> Result<()> {
-    ensure!(
-        only_text(result)? == ECHO_TEXT,
-        "not the text that was sent"
-    );
+    ensure!(only_text(result)? == ECHO_TEXT, "not the text that was sent");
     Ok(())
 }
 
 fn check_order(result: &Value) -> Result<()> {
-    let total: f64 = order_lines()
-        .map(|(qty, price)| f64::from(qty) * price)
-        .sum();
+    let total: f64 = order_lines().map(|(qty, price)| f64::from(qty) * price).sum();
     let as_text: Value = serde_json::from_str(only_text(result)?)?;
     for receipt in [&result["structuredContent"], &as_text] {
         ensure!(

@@ -55,19 +55,13 @@ pub fn cpu_per_request(
 
 fn start(launcher: Launcher) -> Result<(Process, SocketAddr)> {
     let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
-    let mut process = launcher.spawn(|command| {
-        command
-            .args(["--http", &address.to_string()])
-            .stdout(Stdio::null())
-    })?;
+    let mut process = launcher
+        .spawn(|command| command.args(["--http", &address.to_string()]).stdout(Stdio::null()))?;
     while TcpStream::connect(address).is_err() {
         if let Some(status) = process.child.try_wait()? {
             bail!("the server ended with {status}");
         }
-        ensure!(
-            process.spawned_at.elapsed() < PATIENCE,
-            "the server never listened on {address}"
-        );
+        ensure!(process.spawned_at.elapsed() < PATIENCE, "the server never listened on {address}");
         thread::sleep(Duration::from_millis(5));
     }
     Ok((process, address))
@@ -93,9 +87,7 @@ fn legacy_post(address: SocketAddr, call: &Call) -> Result<Post> {
     });
     let response = Post::new(address, call::request(0, "initialize", &hello.to_string())).send()?;
     let session = response.headers().get("Mcp-Session-Id");
-    let session = session
-        .context("`initialize` opened no session")?
-        .to_str()?;
+    let session = session.context("`initialize` opened no session")?.to_str()?;
     let in_session = |body| {
         Post::new(address, body)
             .header("MCP-Protocol-Version", LEGACY_VERSION)
@@ -103,22 +95,14 @@ fn legacy_post(address: SocketAddr, call: &Call) -> Result<Post> {
     };
     in_session(json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }).to_string())
         .send()?;
-    Ok(in_session(call::request(
-        ID,
-        call.method,
-        &(call.params)().to_string(),
-    )))
+    Ok(in_session(call::request(ID, call.method, &(call.params)().to_string())))
 }
 
 impl Post {
     fn new(address: SocketAddr, body: String) -> Self {
-        Self {
-            url: format!("http://{address}/mcp"),
-            headers: Vec::new(),
-            body,
-        }
-        .header("Content-Type", "application/json")
-        .header("Accept", "application/json, text/event-stream")
+        Self { url: format!("http://{address}/mcp"), headers: Vec::new(), body }
+            .header("Content-Type", "application/json")
+            .header("Accept", "application/json, text/event-stream")
     }
 
     fn header(mut self, name: &'static str, value: &str) -> Self {
@@ -140,11 +124,7 @@ impl Post {
         }
         let (head, mut body) = request.send(&self.body)?.into_parts();
         let body = body.read_to_string()?;
-        ensure!(
-            head.status.is_success(),
-            "HTTP {}: {body:.300}",
-            head.status
-        );
+        ensure!(head.status.is_success(), "HTTP {}: {body:.300}", head.status);
         Ok(Response::from_parts(head, body))
     }
 }

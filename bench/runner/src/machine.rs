@@ -20,9 +20,8 @@ pub struct Core(usize);
 impl Machine {
     pub fn detect() -> Result<Self> {
         let allowed = sched_getaffinity(THIS_THREAD)?;
-        let cores: Vec<usize> = (0..CpuSet::count())
-            .filter(|&core| allowed.is_set(core) == Ok(true))
-            .collect();
+        let cores: Vec<usize> =
+            (0..CpuSet::count()).filter(|&core| allowed.is_set(core) == Ok(true)).collect();
         let [client, server, ..] = cores[..] else {
             bail!("the benchmark needs two cores");
         };

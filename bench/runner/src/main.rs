@@ -32,10 +32,7 @@ fn main() -> Result<()> {
     machine.client_core.pin()?;
     let results = measure(&options, &machine);
     report::print(&options, &machine, &results);
-    ensure!(
-        !results.any_failed(),
-        "some measurements failed; the reasons are above the table"
-    );
+    ensure!(!results.any_failed(), "some measurements failed; the reasons are above the table");
     Ok(())
 }
 
@@ -44,10 +41,7 @@ fn measure(options: &Options, machine: &Machine) -> Results {
     let mut results = Results::default();
     for run in 1..=options.runs.get() {
         for workload in options.workloads() {
-            for server in options
-                .servers()
-                .filter(|server| workload.applies_to(server))
-            {
+            for server in options.servers().filter(|server| workload.applies_to(server)) {
                 let launcher = Launcher { server, machine };
                 let sample = workload.measure(launcher, options.duration());
                 let label = format!("run {run}, {}, {}", workload.name, server.name);

@@ -48,16 +48,12 @@ impl Options {
     }
 
     pub fn servers(&self) -> impl Iterator<Item = &'static Server> {
-        SERVERS
-            .iter()
-            .filter(|server| selects(&self.servers, server.name))
+        SERVERS.iter().filter(|server| selects(&self.servers, server.name))
     }
 
     pub fn workloads(&self) -> impl Iterator<Item = &'static Workload> {
         WORKLOADS.iter().filter(|workload| {
-            let mut asked = WORKLOADS
-                .iter()
-                .filter(|asked| selects(&self.only, asked.name));
+            let mut asked = WORKLOADS.iter().filter(|asked| selects(&self.only, asked.name));
             asked.any(|asked| asked.needs(workload))
                 && self.servers().any(|server| workload.applies_to(server))
         })
@@ -70,15 +66,9 @@ fn selects(filter: &[String], name: &str) -> bool {
 }
 
 fn workload_names() -> PossibleValuesParser {
-    WORKLOADS
-        .iter()
-        .map(|workload| PossibleValue::new(workload.name).help(workload.about))
-        .into()
+    WORKLOADS.iter().map(|workload| PossibleValue::new(workload.name).help(workload.about)).into()
 }
 
 fn server_names() -> PossibleValuesParser {
-    SERVERS
-        .iter()
-        .map(|server| PossibleValue::new(server.name).help(server.about))
-        .into()
+    SERVERS.iter().map(|server| PossibleValue::new(server.name).help(server.about)).into()
 }

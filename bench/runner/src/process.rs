@@ -41,11 +41,7 @@ impl Launcher<'_> {
         // and no wrapper program adds to its start-up time.
         self.machine.server_core.pin()?;
         let spawned_at = Instant::now();
-        let process = command.spawn().map(|child| Process {
-            child,
-            spawned_at,
-            _state: state,
-        });
+        let process = command.spawn().map(|child| Process { child, spawned_at, _state: state });
         self.machine.client_core.pin()?;
         process.with_context(|| format!("cannot start {path}"))
     }

@@ -32,16 +32,10 @@ fn print_leads(options: &Options, results: &Results) {
             Target::Overhead { .. } => None,
         })
         .collect();
-    print_head(
-        columns
-            .iter()
-            .map(|(workload, _)| workload.heading)
-            .collect(),
-    );
+    print_head(columns.iter().map(|(workload, _)| workload.heading).collect());
     for server in options.servers() {
-        let figures = columns
-            .iter()
-            .map(|(workload, _)| results.figure(server.name, workload.name));
+        let figures =
+            columns.iter().map(|(workload, _)| results.figure(server.name, workload.name));
         print_row(server.name, figures.map(figure_cell));
     }
     if !options.servers().any(|server| server.role == Role::Subject) {
@@ -50,42 +44,28 @@ fn print_leads(options: &Options, results: &Results) {
     for peer in options.servers().filter(|server| server.role == Role::Peer) {
         let ratios = columns.iter().map(|(workload, at_least)| {
             let figure = |server| results.figure(server, workload.name);
-            ratio_cell(figure(peer.name), figure(SUBJECT), |ratio| {
-                ratio >= *at_least
-            })
+            ratio_cell(figure(peer.name), figure(SUBJECT), |ratio| ratio >= *at_least)
         });
         print_row(&format!("{} ÷ {SUBJECT}", peer.name), ratios);
     }
-    print_row(
-        "target, at least",
-        columns.iter().map(|(_, at_least)| at_least.to_string()),
-    );
+    print_row("target, at least", columns.iter().map(|(_, at_least)| at_least.to_string()));
 }
 
 /// The workloads that compare the subject with itself.
 fn print_overheads(options: &Options, results: &Results) {
-    let rows = options
-        .workloads()
-        .filter_map(|workload| match workload.target {
-            Target::Overhead { baseline, at_most } => Some((workload, baseline, at_most)),
-            Target::Lead(_) => None,
-        });
+    let rows = options.workloads().filter_map(|workload| match workload.target {
+        Target::Overhead { baseline, at_most } => Some((workload, baseline, at_most)),
+        Target::Lead(_) => None,
+    });
     for (index, (workload, baseline, at_most)) in rows.enumerate() {
         if index == 0 {
             print_head(vec![SUBJECT, "divided by", "ratio", "target, at most"]);
         }
         let figure = results.figure(SUBJECT, workload.name);
-        let ratio = ratio_cell(figure, results.figure(SUBJECT, baseline), |ratio| {
-            ratio <= at_most
-        });
+        let ratio = ratio_cell(figure, results.figure(SUBJECT, baseline), |ratio| ratio <= at_most);
         print_row(
             workload.heading,
-            [
-                figure_cell(figure),
-                baseline.to_owned(),
-                ratio,
-                at_most.to_string(),
-            ],
+            [figure_cell(figure), baseline.to_owned(), ratio, at_most.to_string()],
         );
     }
 }

@@ -57,13 +57,7 @@ pub enum Role {
 impl Server {
     pub fn build(&self) -> Result<()> {
         let status = Command::new("cargo")
-            .args([
-                "build",
-                "--release",
-                "--locked",
-                "--target-dir",
-                self.target_dir,
-            ])
+            .args(["build", "--release", "--locked", "--target-dir", self.target_dir])
             .args(self.cargo_args)
             .status()
             .context("cannot start cargo")?;

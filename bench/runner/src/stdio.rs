@@ -36,12 +36,7 @@ pub fn start_up_ms(launcher: Launcher) -> Result<f64> {
         let replied_at = client.echo_once()?;
         Ok((replied_at - process.spawned_at).as_secs_f64() * 1e3)
     };
-    median(
-        (0..STARTS_PER_SAMPLE)
-            .map(time_one)
-            .collect::<Result<_>>()?,
-    )
-    .context("no starts")
+    median((0..STARTS_PER_SAMPLE).map(time_one).collect::<Result<_>>()?).context("no starts")
 }
 
 pub fn idle_mib(launcher: Launcher) -> Result<f64> {
@@ -55,10 +50,7 @@ pub fn idle_mib(launcher: Launcher) -> Result<f64> {
 fn start(launcher: Launcher, env: &[(&str, &str)]) -> Result<(Process, Client)> {
     let params = ECHO.modern_params().to_string();
     let mut process = launcher.spawn(|command| {
-        command
-            .envs(env.iter().copied())
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
+        command.envs(env.iter().copied()).stdin(Stdio::piped()).stdout(Stdio::piped())
     })?;
     let stdout = process.child.stdout.take().context("no stdout pipe")?;
     let client = Client {
@@ -73,9 +65,7 @@ fn start(launcher: Launcher, env: &[(&str, &str)]) -> Result<(Process, Client)> 
 
 fn check_fully(reply: &str) -> Result<()> {
     // Replies may come in any order.
-    let id = serde_json::from_str::<Value>(reply)
-        .ok()
-        .and_then(|reply| reply["id"].as_u64());
+    let id = serde_json::from_str::<Value>(reply).ok().and_then(|reply| reply["id"].as_u64());
     ECHO.check(id.with_context(|| format!("no id in {reply:.300}"))?, reply)
 }
 
@@ -136,17 +126,12 @@ impl Client {
             batch.push_str(&call::request(self.last_id, ECHO.method, &self.params));
             batch.push('\n');
         }
-        self.requests
-            .write_all(batch.as_bytes())
-            .context("the server closed its input")
+        self.requests.write_all(batch.as_bytes()).context("the server closed its input")
     }
 
     fn receive(&mut self) -> Result<()> {
         self.line.clear();
-        ensure!(
-            self.replies.read_line(&mut self.line)? > 0,
-            "the server closed its output"
-        );
+        ensure!(self.replies.read_line(&mut self.line)? > 0, "the server closed its output");
         Ok(())
     }
 }
@@ -157,10 +142,7 @@ struct Impatient(ChildStdout);
 impl Read for Impatient {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let timeout = PollTimeout::try_from(PATIENCE).map_err(io::Error::other)?;
-        match poll(
-            &mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)],
-            timeout,
-        )? {
+        match poll(&mut [PollFd::new(self.0.as_fd(), PollFlags::POLLIN)], timeout)? {
             0 => Err(io::ErrorKind::TimedOut.into()),
             _ => self.0.read(buffer),
         }

@@ -65,10 +65,7 @@ pub const WORKLOADS: &[Workload] = &[
         heading: "legacy echo",
         about: "echo over HTTP in a 2025-11-25 session, for toolweir only",
         method: Method::Http(call::ECHO, Era::Legacy),
-        target: Target::Overhead {
-            baseline: "echo",
-            at_most: 1.5,
-        },
+        target: Target::Overhead { baseline: "echo", at_most: 1.5 },
     },
 ];
 
@@ -93,10 +90,7 @@ pub enum Target {
     /// A peer's figure is at least this many times the subject's.
     Lead(f64),
     /// The subject's figure is at most this many times its own for another workload.
-    Overhead {
-        baseline: &'static str,
-        at_most: f64,
-    },
+    Overhead { baseline: &'static str, at_most: f64 },
 }
 
 impl Workload {

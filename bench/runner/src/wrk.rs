@@ -43,15 +43,8 @@ pub fn run(post: &Post, duration: Duration, expected: Option<&str>) -> Result<u6
     for (name, value) in &post.headers {
         command.arg(format!("--header={name}: {value}"));
     }
-    let output = command
-        .arg(&post.url)
-        .output()
-        .context("cannot start wrk")?;
-    ensure!(
-        output.status.success(),
-        "wrk failed: {}",
-        String::from_utf8_lossy(&output.stderr)
-    );
+    let output = command.arg(&post.url).output().context("cannot start wrk")?;
+    ensure!(output.status.success(), "wrk failed: {}", String::from_utf8_lossy(&output.stderr));
 
     let stdout = String::from_utf8(output.stdout)?;
     let summary: Summary = serde_json::from_str(stdout.lines().last().unwrap_or_default())
