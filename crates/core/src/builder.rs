@@ -1,0 +1,143 @@
+//! Putting a server together.
+
+use std::any::Any;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use toolweir_protocol::notification::Change;
+use toolweir_protocol::{Icon, Implementation};
+
+use crate::engine::Settings;
+use crate::store::{MemoryStore, Store};
+use crate::{Edit, Engine, Error, Item, Limits, Prompt, Resource, ResourceTemplate, Tool};
+
+/// Collects what a server offers. The order of the calls makes no difference.
+#[must_use]
+pub struct Builder<S> {
+    settings: Settings,
+    items: Edit,
+    built: PhantomData<fn() -> S>,
+}
+
+impl<S: From<Engine>> Builder<S> {
+    /// Starts a server with this name and version.
+    pub fn new(name: impl Into<String>, version: impl Into<String>) -> Self {
+        let (name, version) = (name.into(), version.into());
+        let settings = Settings {
+            identity: Implementation { name, version, ..Implementation::default() },
+            instructions: None,
+            limits: Limits::default(),
+            repair: true,
+            legacy: true,
+            changing: Vec::new(),
+            states: Vec::new(),
+            store: Arc::new(MemoryStore::default()),
+        };
+        Self { settings, items: Edit::new(), built: PhantomData }
+    }
+
+    /// Adds a tool.
+    pub fn tool(self, tool: Tool) -> Self {
+        self.items([tool])
+    }
+
+    /// Adds a resource.
+    pub fn resource(self, resource: Resource) -> Self {
+        self.items([resource])
+    }
+
+    /// Adds a resource template.
+    pub fn template(self, template: ResourceTemplate) -> Self {
+        self.items([template])
+    }
+
+    /// Adds a prompt.
+    pub fn prompt(self, prompt: Prompt) -> Self {
+        self.items([prompt])
+    }
+
+    /// Adds several items, such as those of a source.
+    pub fn items(mut self, items: impl IntoIterator<Item = impl Into<Item>>) -> Self {
+        self.items.added.extend(items.into_iter().map(Into::into));
+        self
+    }
+
+    /// Provides a value to handlers that take `State<T>`. There is one for each type.
+    pub fn with_state<T: Clone + Send + Sync + 'static>(mut self, state: T) -> Self {
+        self.settings.states.retain(|other| !other.is::<T>());
+        self.settings.states.push(Box::new(state) as Box<dyn Any + Send + Sync>);
+        self
+    }
+
+    /// Tells models how to use the server as a whole.
+    pub fn instructions(mut self, text: impl Into<String>) -> Self {
+        self.settings.instructions = Some(text.into());
+        self
+    }
+
+    /// Sets the server's name for people.
+    pub fn title(mut self, text: impl Into<String>) -> Self {
+        self.settings.identity.presentation.title = Some(text.into());
+        self
+    }
+
+    /// Adds an image for hosts to show. It travels with every result, so link to it.
+    pub fn icon(mut self, icon: Icon) -> Self {
+        self.settings.identity.presentation.icons.push(icon);
+        self
+    }
+
+    /// Replaces the default limits.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.settings.limits = limits;
+        self
+    }
+
+    /// Keeps the sealing key and legacy sessions in `store`, so that they outlast this process
+    /// and work in every other process on that store. The default is memory.
+    pub fn store(mut self, store: Arc<dyn Store>) -> Self {
+        self.settings.store = store;
+        self
+    }
+
+    /// Whether a tool's invalid arguments get their one lossless repair. On by default.
+    pub fn repair(mut self, on: bool) -> Self {
+        self.settings.repair = on;
+        self
+    }
+
+    /// Whether clients that open with `initialize` are served. On by default.
+    pub fn legacy(mut self, on: bool) -> Self {
+        self.settings.legacy = on;
+        self
+    }
+
+    /// Declares that the tools will change while the server runs.
+    pub fn changing_tools(self) -> Self {
+        self.changing(Change::Tools)
+    }
+
+    /// Declares that the prompts will change while the server runs.
+    pub fn changing_prompts(self) -> Self {
+        self.changing(Change::Prompts)
+    }
+
+    /// Declares that the resources or templates will change while the server runs.
+    pub fn changing_resources(self) -> Self {
+        self.changing(Change::Resources)
+    }
+
+    fn changing(mut self, list: Change) -> Self {
+        self.settings.changing.push(list);
+        self
+    }
+
+    /// Checks every definition and compiles its schemas.
+    pub fn build(self) -> Result<S, Error> {
+        self.settings.limits.check().map_err(Error::Setting)?;
+        if self.settings.identity.name.is_empty() {
+            return Err(Error::Setting("the server's name is empty".into()));
+        }
+        Engine::new(self.settings, self.items).map(S::from)
+    }
+}

@@ -1,0 +1,130 @@
+//! One list of the catalog: sorted, indexed, and serialized ahead of time.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use foldhash::HashMap;
+use serde::Serialize;
+
+use crate::Caller;
+use crate::caller::Access;
+
+/// A compiled item, with what its list shows of it.
+pub(crate) struct Entry<T> {
+    pub key: Arc<str>,
+    pub access: Access,
+    pub item: T,
+    json: Vec<u8>,
+}
+
+impl<T> Entry<T> {
+    pub fn new(key: &str, info: &impl Serialize, access: Access, item: T) -> Self {
+        let json = serde_json::to_vec(info).expect("list entries serialize");
+        Self { key: key.into(), access, item, json }
+    }
+}
+
+/// Entries by key, while a catalog is being put together.
+pub(crate) type Draft<T> = BTreeMap<Arc<str>, Arc<Entry<T>>>;
+
+pub(crate) struct Listing<T> {
+    entries: Vec<Arc<Entry<T>>>,
+    index: HashMap<Arc<str>, usize>,
+    /// Every entry's JSON, each followed by a comma, so that a page is a slice of this.
+    json: Bytes,
+    /// Where each entry starts in `json`, and then where the last one ends.
+    starts: Vec<usize>,
+    /// The distinct scopes that the entries need. There are few.
+    accesses: BTreeSet<Access>,
+}
+
+/// How much a page may hold.
+#[derive(Clone, Copy)]
+pub(crate) struct Room {
+    pub entries: usize,
+    pub bytes: usize,
+}
+
+/// Some of a listing's entries.
+pub(crate) struct Slice<'a> {
+    /// Their JSON, joined by commas.
+    pub json: Bytes,
+    pub count: usize,
+    /// The key of the last one, if the caller may see more after it.
+    pub more_after: Option<&'a str>,
+}
+
+impl<T> Listing<T> {
+    pub fn new(draft: Draft<T>) -> Self {
+        let entries: Vec<_> = draft.into_values().collect();
+        let (mut json, mut starts) = (Vec::new(), vec![0]);
+        for entry in &entries {
+            json.extend_from_slice(&entry.json);
+            json.push(b',');
+            starts.push(json.len());
+        }
+        Self {
+            index: entries.iter().enumerate().map(|(at, it)| (Arc::clone(&it.key), at)).collect(),
+            accesses: entries.iter().map(|entry| entry.access.clone()).collect(),
+            json: json.into(),
+            starts,
+            entries,
+        }
+    }
+
+    pub fn draft(&self) -> Draft<T> {
+        self.entries.iter().map(|entry| (Arc::clone(&entry.key), Arc::clone(entry))).collect()
+    }
+
+    #[inline]
+    pub fn get(&self, key: &str) -> Option<&Entry<T>> {
+        self.index.get(key).map(|at| &*self.entries[*at])
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Entry<T>> + Clone {
+        self.entries.iter().map(|entry| &**entry)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    /// Whether the two look the same to every client.
+    pub fn shows_same(&self, other: &Self) -> bool {
+        let accesses = |it| Self::iter(it).map(|entry| &entry.access);
+        self.json == other.json && accesses(self).eq(accesses(other))
+    }
+
+    /// The entries after the key `after` that `caller` may see. One entry always fits.
+    pub fn slice(&self, caller: &Caller, after: Option<&str>, room: Room) -> Slice<'_> {
+        let first = after.map_or(0, |key| self.entries.partition_point(|it| &*it.key <= key));
+        if !self.accesses.iter().all(|access| access.allows(caller)) {
+            return self.filtered(caller, first, room);
+        }
+        let (start, ends) = (self.starts[first], &self.starts[first + 1..]);
+        let fitting = ends.partition_point(|end| end - start <= room.bytes);
+        let count = fitting.clamp(1, room.entries).min(ends.len());
+        let Some(last) = count.checked_sub(1) else {
+            return Slice { json: Bytes::new(), count, more_after: None };
+        };
+        let more_after = (count < ends.len()).then(|| &*self.entries[first + last].key);
+        Slice { json: self.json.slice(start..ends[last] - 1), count, more_after }
+    }
+
+    fn filtered(&self, caller: &Caller, first: usize, room: Room) -> Slice<'_> {
+        let (mut json, mut count, mut last, mut more) = (Vec::new(), 0, None, false);
+        for entry in self.entries[first..].iter().filter(|entry| entry.access.allows(caller)) {
+            more =
+                count == room.entries || (count > 0 && json.len() + entry.json.len() > room.bytes);
+            if more {
+                break;
+            }
+            json.extend_from_slice(&entry.json);
+            json.push(b',');
+            (count, last) = (count + 1, Some(&*entry.key));
+        }
+        json.pop();
+        Slice { json: json.into(), count, more_after: last.filter(|_| more) }
+    }
+}

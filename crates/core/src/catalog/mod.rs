@@ -1,0 +1,188 @@
+//! Everything that a server offers, compiled. A catalog never changes: an edit makes a new one.
+
+mod listing;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use listing::Draft;
+pub(crate) use listing::{Entry, Listing, Room, Slice};
+use serde_json::Value;
+use toolweir_protocol::notification::{Change, Filter};
+use toolweir_protocol::{ListCapability, ListKind, ServerCapabilities};
+
+use crate::changes::Feed;
+use crate::define::{Compiler, PromptEntry, Readable, TemplateEntry, ToolEntry};
+use crate::engine::Settings;
+use crate::{Caller, Error, Item};
+
+/// The longest address that is looked up.
+const MAX_URI: usize = 16 * 1024;
+
+/// Changes to a running server's lists. They take effect together or not at all.
+#[derive(Default)]
+#[must_use]
+pub struct Edit {
+    removed: Vec<(ListKind, String)>,
+    pub(crate) added: Vec<Item>,
+}
+
+impl Edit {
+    /// An edit that changes nothing yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds an item, in place of any with the same name or address.
+    pub fn put(mut self, item: impl Into<Item>) -> Self {
+        self.added.push(item.into());
+        self
+    }
+
+    /// Removes the item with this name or address from a list, if it is there.
+    pub fn remove(mut self, list: ListKind, key: impl Into<String>) -> Self {
+        self.removed.push((list, key.into()));
+        self
+    }
+}
+
+pub(crate) struct Catalog {
+    pub tools: Listing<ToolEntry>,
+    pub resources: Listing<Readable>,
+    pub templates: Listing<TemplateEntry>,
+    pub prompts: Listing<PromptEntry>,
+    pub capabilities: ServerCapabilities,
+}
+
+impl Catalog {
+    pub fn empty() -> Self {
+        Self {
+            tools: Listing::new(Draft::new()),
+            resources: Listing::new(Draft::new()),
+            templates: Listing::new(Draft::new()),
+            prompts: Listing::new(Draft::new()),
+            capabilities: ServerCapabilities::default(),
+        }
+    }
+
+    pub fn edited(&self, edit: Edit, settings: &Settings) -> Result<Self, Error> {
+        let (mut tools, mut prompts) = (self.tools.draft(), self.prompts.draft());
+        let (mut resources, mut templates) = (self.resources.draft(), self.templates.draft());
+        for (list, key) in &edit.removed {
+            match list {
+                ListKind::Tools => drop(tools.remove(key.as_str())),
+                ListKind::Resources => drop(resources.remove(key.as_str())),
+                ListKind::Templates => drop(templates.remove(key.as_str())),
+                ListKind::Prompts => drop(prompts.remove(key.as_str())),
+            }
+        }
+        let mut compiler = Compiler::new(settings);
+        let mut seen = BTreeSet::new();
+        for item in edit.added {
+            let (label, location) = (item.label(), item.location());
+            let added = match item {
+                _ if !seen.insert(label.clone()) => Err("it is defined twice".into()),
+                Item::Tool(it) => it.compile(&mut compiler).map(|it| put(&mut tools, it)),
+                Item::Resource(it) => it.compile(&mut compiler).map(|it| put(&mut resources, it)),
+                Item::Template(it) => it.compile(&mut compiler).map(|it| put(&mut templates, it)),
+                Item::Prompt(it) => it.compile(&mut compiler).map(|it| put(&mut prompts, it)),
+            };
+            added.map_err(|problem| Error::Definition { item: label, problem, location })?;
+        }
+        let mut catalog = Self {
+            tools: Listing::new(tools),
+            resources: Listing::new(resources),
+            templates: Listing::new(templates),
+            prompts: Listing::new(prompts),
+            capabilities: ServerCapabilities::default(),
+        };
+        catalog.capabilities = catalog.offers(settings, compiler.logs || self.capabilities.logging);
+        Ok(catalog)
+    }
+
+    fn offers(&self, settings: &Settings, logging: bool) -> ServerCapabilities {
+        let offer = |present: bool, list_changed: bool, subscribe: bool| {
+            (present || list_changed).then_some(ListCapability { list_changed, subscribe })
+        };
+        let templates = self.templates.iter().map(|entry| &entry.item);
+        let readables = self.resources.iter().map(|entry| &entry.item);
+        let mut readables = readables.chain(templates.clone().map(|it| &it.readable));
+        let listers_change =
+            templates.clone().any(|it| it.lister.is_some() && it.readable.subscribable);
+        let completers = self.prompts.iter().map(|entry| &entry.item.completers);
+        ServerCapabilities {
+            tools: offer(!self.tools.is_empty(), settings.changes(&Change::Tools), false),
+            prompts: offer(!self.prompts.is_empty(), settings.changes(&Change::Prompts), false),
+            resources: offer(
+                !self.resources.is_empty() || !self.templates.is_empty(),
+                settings.changes(&Change::Resources) || listers_change,
+                readables.any(|it| it.subscribable),
+            ),
+            completions: completers
+                .chain(templates.map(|it| &it.completers))
+                .any(|it| it.offer_anything()),
+            logging,
+        }
+    }
+
+    /// The lists that look different from those in `older`.
+    pub fn changes_since(&self, older: &Self) -> Vec<Change> {
+        let same_resources = self.resources.shows_same(&older.resources)
+            && self.templates.shows_same(&older.templates);
+        [
+            (Change::Tools, self.tools.shows_same(&older.tools)),
+            (Change::Prompts, self.prompts.shows_same(&older.prompts)),
+            (Change::Resources, same_resources),
+        ]
+        .into_iter()
+        .filter_map(|(change, same)| (!same).then_some(change))
+        .collect()
+    }
+
+    /// What serves `uri`, with the template's variables if it is one. A fixed resource comes
+    /// first, then the template with the most fixed text.
+    pub fn readable(&self, uri: &str) -> Option<(&Readable, Option<Value>)> {
+        if let Some(entry) = self.resources.get(uri) {
+            return Some((&entry.item, None));
+        }
+        let templates =
+            self.templates.iter().map(|entry| &entry.item).filter(|_| uri.len() <= MAX_URI);
+        templates
+            .filter_map(|it| Some((it, it.variables(uri)?)))
+            .min_by_key(|(it, _)| std::cmp::Reverse(it.template.specificity()))
+            .map(|(it, variables)| (&it.readable, Some(variables)))
+    }
+
+    /// The part of a filter that is declared and that `caller` may hear of, with the feeds that
+    /// must run for it.
+    pub fn agree_to(&self, wanted: Filter, caller: &Caller) -> (Filter, Vec<&Feed>) {
+        let changes = |list: Option<ListCapability>| list.is_some_and(|it| it.list_changed);
+        let may_follow = |it: &&Readable| it.subscribable && it.operation.access.allows(caller);
+        let mut agreed = Filter {
+            tools_list_changed: wanted.tools_list_changed && changes(self.capabilities.tools),
+            prompts_list_changed: wanted.prompts_list_changed && changes(self.capabilities.prompts),
+            resources_list_changed: wanted.resources_list_changed
+                && changes(self.capabilities.resources),
+            resource_subscriptions: Vec::new(),
+        };
+        let listed = self
+            .templates
+            .iter()
+            .filter(|it| agreed.resources_list_changed && it.item.lister.is_some());
+        let mut followed: Vec<_> = listed.map(|it| &it.item.readable).filter(may_follow).collect();
+        for uri in BTreeSet::from_iter(wanted.resource_subscriptions) {
+            if let Some(readable) = self.readable(&uri).map(|(it, _)| it).filter(may_follow) {
+                followed.push(readable);
+                agreed.resource_subscriptions.push(uri);
+            }
+        }
+        let mut feeds: Vec<&Feed> =
+            followed.into_iter().filter_map(|it| it.feed.as_ref()).collect();
+        feeds.dedup_by(|left, right| std::ptr::eq(*left, *right));
+        (agreed, feeds)
+    }
+}
+
+fn put<T>(draft: &mut Draft<T>, entry: Entry<T>) {
+    draft.insert(Arc::clone(&entry.key), Arc::new(entry));
+}

@@ -1,0 +1,180 @@
+//! A handler together with the guards in front of it.
+
+use std::any::TypeId;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use serde_json::Value;
+use toolweir_protocol::Completion;
+use toolweir_protocol::headers::MirroredParam;
+
+use super::Common;
+use crate::Limits;
+use crate::caller::Access;
+use crate::engine::Settings;
+use crate::handler::{Erased, Role};
+use crate::schema::generate::Described;
+use crate::schema::shape::Shape;
+use crate::schema::{Formats, Schema};
+
+/// What the pipeline needs in order to run one handler.
+pub(crate) struct Operation<O> {
+    pub handler: Erased<O>,
+    pub access: Access,
+    pub input: Option<Arc<Schema>>,
+    pub mirrored: Vec<MirroredParam>,
+    pub timeout: Duration,
+}
+
+/// How a prompt's arguments, or a template's variables, are completed.
+pub(crate) struct Completers(pub Vec<(String, Completer)>);
+
+pub(crate) enum Completer {
+    Handler(Operation<Completion>),
+    /// The values that the argument's schema lists, if any.
+    Choices(Vec<String>),
+}
+
+impl Completers {
+    pub fn offer_anything(&self) -> bool {
+        self.0.iter().any(|(_, it)| !matches!(it, Completer::Choices(none) if none.is_empty()))
+    }
+}
+
+/// Checks definitions and compiles their schemas, each Rust type's only once.
+pub(crate) struct Compiler<'a> {
+    settings: &'a Settings,
+    inputs: HashMap<TypeId, Arc<Schema>>,
+    outputs: HashMap<TypeId, Arc<Schema>>,
+    /// Whether any handler sends log messages.
+    pub logs: bool,
+}
+
+impl<'a> Compiler<'a> {
+    pub fn new(settings: &'a Settings) -> Self {
+        Self { settings, inputs: HashMap::default(), outputs: HashMap::default(), logs: false }
+    }
+
+    /// A handler that takes no validated input yet.
+    pub(super) fn operation<O>(
+        &mut self,
+        handler: Erased<O>,
+        role: Role,
+        effect: bool,
+        common: &Common,
+    ) -> Result<Operation<O>, String> {
+        let needs = &handler.needs;
+        if let Some((_, name)) = needs.states.iter().find(|(id, _)| !self.settings.has_state(*id)) {
+            return Err(format!(
+                "it takes `State<{name}>`, but `with_state` was given no such value"
+            ));
+        }
+        if let Some((home, name)) = needs.roles.iter().find(|(home, _)| *home != role) {
+            return Err(format!("`{name}` belongs in a {home:?} handler"));
+        }
+        if matches!(role, Role::Completer | Role::Lister)
+            && (needs.ask || needs.arguments.is_some())
+        {
+            return Err(format!("a {role:?} handler can take neither `Ask` nor `Args`"));
+        }
+        if needs.prepares && !effect {
+            return Err("it returns a `Commit`, so define it with `Tool::effect`".into());
+        }
+        if effect && needs.ask && !needs.prepares {
+            return Err(
+                "an effect that asks runs several times, so it must act in a `Commit`".into()
+            );
+        }
+        let timeout = common.timeout.unwrap_or(self.settings.limits.timeout).min(Limits::LONGEST);
+        let source = common.source.as_ref().unwrap_or(&self.settings.identity.name);
+        self.logs |= needs.log;
+        let access = Access::new(source, effect);
+        Ok(Operation { handler, access, input: None, mirrored: Vec::new(), timeout })
+    }
+
+    /// The schema of a handler's arguments: the one `written`, or else that of their type.
+    pub(super) fn input(
+        &mut self,
+        written: Option<Value>,
+        described: Option<Described>,
+    ) -> Result<Arc<Schema>, String> {
+        #[derive(schemars::JsonSchema)]
+        struct NoArguments {}
+
+        let limits = &self.settings.limits;
+        let compiled = match written {
+            Some(schema) if schema["type"] != "object" => {
+                Err(r#"its "type" must be "object""#.into())
+            }
+            Some(schema) => Schema::new(schema, Formats::AsTheDialectSays, limits).map(Arc::new),
+            None => {
+                let described = described.unwrap_or_else(Described::of::<NoArguments>);
+                cached(&mut self.inputs, described, || {
+                    let input = described.input()?;
+                    Schema::stricter(input.listed, &input.enforced, limits)
+                })
+            }
+        };
+        compiled.map_err(|problem| format!("input schema: {problem}"))
+    }
+
+    /// The schema of a tool's structured content, if it has one.
+    pub(super) fn output(
+        &mut self,
+        written: Option<Value>,
+        described: Option<Described>,
+    ) -> Result<Option<Arc<Schema>>, String> {
+        let compile =
+            |schema| Schema::new(schema, Formats::AsTheDialectSays, &self.settings.limits);
+        let compiled = match (written, described) {
+            (Some(schema), _) if !schema.is_object() => Err("it must be a JSON object".into()),
+            (Some(schema), _) => compile(schema).map(Arc::new),
+            (None, Some(described)) => {
+                cached(&mut self.outputs, described, || compile(described.output()))
+            }
+            (None, None) => return Ok(None),
+        };
+        compiled.map(Some).map_err(|problem| format!("output schema: {problem}"))
+    }
+
+    /// A completer for each of `names`: the author's, or else the choices in `schema`.
+    pub(super) fn completers(
+        &mut self,
+        names: &[&str],
+        mut handlers: Vec<(String, Erased<Completion>)>,
+        schema: Option<&Value>,
+        common: &Common,
+    ) -> Result<Completers, String> {
+        let mut completers = Vec::new();
+        for name in names {
+            let completer = match handlers.extract_if(.., |(key, _)| key == name).last() {
+                Some((_, handler)) => {
+                    Completer::Handler(self.operation(handler, Role::Completer, false, common)?)
+                }
+                None => {
+                    let choices = schema.map(|it| Shape::of(it).member(it, name).choices());
+                    Completer::Choices(choices.into_iter().flatten().map(String::from).collect())
+                }
+            };
+            completers.push((name.to_string(), completer));
+        }
+        match handlers.first() {
+            Some((name, _)) => Err(format!("it has no argument {name:?} to complete")),
+            None => Ok(Completers(completers)),
+        }
+    }
+}
+
+fn cached(
+    cache: &mut HashMap<TypeId, Arc<Schema>>,
+    described: Described,
+    compile: impl FnOnce() -> Result<Schema, String>,
+) -> Result<Arc<Schema>, String> {
+    if let Some(schema) = cache.get(&described.id) {
+        return Ok(Arc::clone(schema));
+    }
+    let schema = Arc::new(compile()?);
+    cache.insert(described.id, Arc::clone(&schema));
+    Ok(schema)
+}

@@ -1,0 +1,87 @@
+//! Prompts.
+
+use serde_json::Value;
+use toolweir_protocol::{Completion, PromptArgument, PromptInfo, PromptResult};
+
+use super::{Common, Compiler, Completers, Operation};
+use crate::catalog::Entry;
+use crate::handler::{Erased, Handler, Role};
+
+/// Messages that a person can start a conversation with.
+pub struct Prompt {
+    pub(super) info: PromptInfo,
+    pub(super) common: Common,
+    handler: Erased<PromptResult>,
+    input_schema: Option<Value>,
+    completers: Vec<(String, Erased<Completion>)>,
+}
+
+pub(crate) struct PromptEntry {
+    pub operation: Operation<PromptResult>,
+    pub completers: Completers,
+}
+
+impl Prompt {
+    /// A prompt whose arguments are the fields of the handler's `Args<T>`. Clients send them all as
+    /// strings, which are read as numbers or booleans where the fields are.
+    #[track_caller]
+    pub fn new<T>(name: impl Into<String>, handler: impl Handler<T, PromptResult>) -> Self {
+        Self {
+            info: PromptInfo { name: name.into(), ..PromptInfo::default() },
+            common: Common::here(),
+            handler: Erased::new(handler),
+            input_schema: None,
+            completers: Vec::new(),
+        }
+    }
+
+    /// Takes the arguments from this JSON Schema in place of the handler's `Args<T>`.
+    #[must_use]
+    pub fn input_schema(self, schema: Value) -> Self {
+        Self { input_schema: Some(schema), ..self }
+    }
+
+    /// Suggests values for an argument. One that is an enum is completed without this.
+    #[must_use]
+    pub fn complete<T>(
+        mut self,
+        argument: impl Into<String>,
+        handler: impl Handler<T, Completion>,
+    ) -> Self {
+        self.completers.push((argument.into(), Erased::new(handler)));
+        self
+    }
+
+    pub(crate) fn compile(self, compiler: &mut Compiler<'_>) -> Result<Entry<PromptEntry>, String> {
+        let Self { mut info, common, handler, input_schema, completers } = self;
+        if info.name.is_empty() {
+            return Err("its name is empty".into());
+        }
+        let input = compiler.input(input_schema, handler.needs.arguments)?;
+        info.arguments = arguments(input.listed());
+        let names: Vec<&str> = info.arguments.iter().map(|it| it.name.as_str()).collect();
+        let completers = compiler.completers(&names, completers, Some(input.listed()), &common)?;
+        let mut operation = compiler.operation(handler, Role::Prompt, false, &common)?;
+        operation.input = Some(input);
+        Ok(Entry::new(
+            &info.name,
+            &info,
+            operation.access.clone(),
+            PromptEntry { operation, completers },
+        ))
+    }
+}
+
+/// Some hosts take arguments by position, so the required ones come first, as they were declared.
+fn arguments(schema: &Value) -> Vec<PromptArgument> {
+    let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+    let required: Vec<&str> = required.collect();
+    let all = schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str());
+    let optional = all.filter(|name| !required.contains(name));
+    let argument = |name: &str| PromptArgument {
+        name: name.to_owned(),
+        description: schema["properties"][name]["description"].as_str().map(String::from),
+        required: required.contains(&name),
+    };
+    required.iter().copied().chain(optional).map(argument).collect()
+}

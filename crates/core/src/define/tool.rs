@@ -1,0 +1,100 @@
+//! Tools.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use toolweir_protocol::headers::MirroredParam;
+use toolweir_protocol::{ToolInfo, ToolResult};
+
+use super::{Common, Compiler, Operation};
+use crate::catalog::Entry;
+use crate::handler::{Erased, Handler, Role};
+use crate::schema::Schema;
+
+/// A function that a model can call. It is a read or an effect, and its scope and its annotations
+/// follow from which.
+pub struct Tool {
+    pub(super) info: ToolInfo,
+    pub(super) common: Common,
+    handler: Erased<ToolResult>,
+    input_schema: Option<Value>,
+}
+
+pub(crate) struct ToolEntry {
+    pub operation: Operation<ToolResult>,
+    pub output: Option<Arc<Schema>>,
+}
+
+impl Tool {
+    /// A tool that changes nothing. It is stopped when its client goes away.
+    #[track_caller]
+    pub fn read<T>(name: impl Into<String>, handler: impl Handler<T, ToolResult>) -> Self {
+        let mut tool = Self::effect(name, handler);
+        tool.info.annotations.read_only_hint = true;
+        tool
+    }
+
+    /// A tool that changes something. Once it has started, only its deadline stops it.
+    ///
+    /// To ask for input first, return a [`Commit`](crate::handler::Commit).
+    #[track_caller]
+    pub fn effect<T>(name: impl Into<String>, handler: impl Handler<T, ToolResult>) -> Self {
+        let info = ToolInfo { name: name.into(), ..ToolInfo::default() };
+        Self { info, common: Common::here(), handler: Erased::new(handler), input_schema: None }
+    }
+
+    /// Uses this JSON Schema, as written, in place of the one from the handler's `Args<T>`. For a
+    /// tool that is known only at run time, take `Args<serde_json::Value>`.
+    #[must_use]
+    pub fn input_schema(self, schema: Value) -> Self {
+        Self { input_schema: Some(schema), ..self }
+    }
+
+    /// Uses this JSON Schema, as written, in place of the one from the handler's `Json<T>`.
+    #[must_use]
+    pub fn output_schema(mut self, schema: Value) -> Self {
+        self.info.output_schema = Some(schema);
+        self
+    }
+
+    /// Hints that an effect only adds: it overwrites and removes nothing.
+    #[must_use]
+    pub fn additive(mut self) -> Self {
+        self.info.annotations.destructive_hint = Some(false);
+        self
+    }
+
+    /// Hints that repeating an effect changes nothing more.
+    #[must_use]
+    pub fn idempotent(mut self) -> Self {
+        self.info.annotations.idempotent_hint = true;
+        self
+    }
+
+    /// Hints that the tool reaches only the server's own data, and not the world beyond.
+    #[must_use]
+    pub fn closed_world(mut self) -> Self {
+        self.info.annotations.open_world_hint = Some(false);
+        self
+    }
+
+    pub(crate) fn compile(self, compiler: &mut Compiler<'_>) -> Result<Entry<ToolEntry>, String> {
+        let Self { mut info, common, handler, input_schema } = self;
+        let allowed = |c: u8| c.is_ascii_alphanumeric() || c == b'_' || c == b'-';
+        if !(1..=64).contains(&info.name.len()) || !info.name.bytes().all(allowed) {
+            return Err("hosts take only names of 1 to 64 letters, digits, `_` and `-`".into());
+        }
+        let input = compiler.input(input_schema, handler.needs.arguments)?;
+        let output = compiler.output(info.output_schema.take(), handler.needs.output)?;
+        info.input_schema = input.listed().clone();
+        // The schema of free-form JSON says nothing, so it is not worth a model's attention.
+        let output = output.filter(|it| it.listed().as_object().is_some_and(|it| !it.is_empty()));
+        info.output_schema = output.as_ref().map(|schema| schema.listed().clone());
+
+        let effect = !info.annotations.read_only_hint;
+        let mut operation = compiler.operation(handler, Role::Tool, effect, &common)?;
+        operation.mirrored = MirroredParam::find_all(input.listed())?;
+        operation.input = Some(input);
+        Ok(Entry::new(&info.name, &info, operation.access.clone(), ToolEntry { operation, output }))
+    }
+}

@@ -1,0 +1,255 @@
+//! Asking the client for input.
+//!
+//! The server keeps nothing while it waits. A question without an answer ends the request with
+//! `input_required`, and the client's retry runs the handler again from the top. Answers from
+//! earlier rounds come back in the sealed state.
+
+use std::any::TypeId;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use toolweir_protocol::input::{Answer, InputRequest, Root, Sampled, Sampling};
+use toolweir_protocol::json::{Document, JsonRef, MAX_DEPTH, Object};
+use toolweir_protocol::{ClientCapabilities, RpcError};
+
+use super::extract::{typed, undescribed};
+use super::{Call, FromCall, Needs};
+use crate::error::Failure;
+use crate::schema::generate::Described;
+use crate::schema::{Formats, Schema, form};
+use crate::{Limits, Outbox, ToolError};
+
+/// Asks the person, their model or their host for input.
+///
+/// Each method returns the answer if the client has given it. Otherwise it records the question
+/// and returns an error to pass on with `?`; the handler runs again once there are answers. To ask
+/// several things at once, call each method before the first `?`.
+///
+/// `key` names a question within one call. A client that cannot answer gets error -32021. Over
+/// HTTP that error needs its own status, so progress and log messages wait until this is dropped.
+pub struct Ask(Dialogue);
+
+impl Ask {
+    /// Has the person fill in a form with the fields of `T`: strings, numbers, booleans, enums and
+    /// lists of enums. Never ask for a secret this way; use [`Ask::visit`].
+    pub fn form<T>(&self, key: &str, message: impl Into<String>) -> Result<Answer<T>, ToolError>
+    where
+        T: DeserializeOwned + JsonSchema + 'static,
+    {
+        static FORMS: Mutex<BTreeMap<TypeId, Arc<Schema>>> = Mutex::new(BTreeMap::new());
+        let known = FORMS.lock().get(&TypeId::of::<T>()).cloned();
+        let schema = match known {
+            Some(schema) => schema,
+            None => {
+                let input = Described::of::<T>().input().map_err(ToolError::internal)?;
+                let schema = Arc::new(compile_form(&input.listed)?);
+                Arc::clone(FORMS.lock().entry(TypeId::of::<T>()).or_insert(schema))
+            }
+        };
+        self.fill(key, message.into(), &schema)
+    }
+
+    /// The same, for a form that is known only at run time.
+    pub fn form_with_schema(
+        &self,
+        key: &str,
+        message: impl Into<String>,
+        schema: &Value,
+    ) -> Result<Answer<Value>, ToolError> {
+        self.fill(key, message.into(), &compile_form(schema)?)
+    }
+
+    fn fill<T: DeserializeOwned>(
+        &self,
+        key: &str,
+        message: String,
+        schema: &Schema,
+    ) -> Result<Answer<T>, ToolError> {
+        let question = || InputRequest::Form { message, schema: schema.listed().clone() };
+        self.0.answer(key, question, |answer| {
+            elicited(answer, || {
+                let content =
+                    answer.get("content").unwrap_or_else(|| crate::pipeline::no_arguments());
+                let repaired = schema.admit(content, MAX_DEPTH)?;
+                typed(repaired.as_ref().map_or(content, Document::root))
+            })
+        })
+    }
+
+    /// Sends the person to a page, for what must not pass through the client: a sign-in, a secret
+    /// or a payment. Accepting means only that they agreed to go; check that they finished, and
+    /// that it was the same person.
+    pub fn visit(
+        &self,
+        key: &str,
+        message: impl Into<String>,
+        url: impl Into<String>,
+    ) -> Result<Answer<()>, ToolError> {
+        let question = || InputRequest::Url { message: message.into(), url: url.into() };
+        self.0.answer(key, question, |answer| elicited(answer, || Ok(())))
+    }
+
+    /// Has the client's model continue a conversation.
+    pub fn sample(&self, key: &str, sampling: Sampling) -> Result<Sampled, ToolError> {
+        self.0.answer(key, || InputRequest::Sampling(sampling), typed)
+    }
+
+    /// Asks which folders the client works in.
+    pub fn roots(&self, key: &str) -> Result<Vec<Root>, ToolError> {
+        #[derive(Deserialize)]
+        struct Listed {
+            roots: Vec<Root>,
+        }
+        self.0.answer(key, || InputRequest::Roots, typed).map(|listed: Listed| listed.roots)
+    }
+}
+
+fn compile_form(schema: &Value) -> Result<Schema, ToolError> {
+    form::restrict(schema)
+        .and_then(|form| Schema::new(form, Formats::Checked, &Limits::default()))
+        .map_err(ToolError::internal)
+}
+
+fn elicited<T>(
+    answer: JsonRef<'_>,
+    accepted: impl FnOnce() -> Result<T, String>,
+) -> Result<Answer<T>, String> {
+    match answer.get("action").and_then(JsonRef::as_str).as_deref() {
+        Some("accept") => accepted().map(Answer::Accepted),
+        Some("decline") => Ok(Answer::Declined),
+        Some("cancel") => Ok(Answer::Cancelled),
+        _ => Err(r#"- action: must be "accept", "decline" or "cancel""#.into()),
+    }
+}
+
+impl FromCall for Ask {
+    fn describe(needs: &mut Needs) {
+        (needs.ask, needs.caller) = (true, true);
+    }
+
+    fn from_call(call: &Call<'_>) -> Result<Self, ToolError> {
+        call.dialogue.cloned().map(Self).ok_or_else(|| undescribed("Ask"))
+    }
+}
+
+impl Drop for Ask {
+    fn drop(&mut self) {
+        let mut round = self.0.0.lock();
+        if round.missing == ClientCapabilities::NONE {
+            round.release();
+        }
+    }
+}
+
+/// The questions and answers of one round, shared by the pipeline and the handler.
+#[derive(Clone)]
+pub(crate) struct Dialogue(Arc<Mutex<Round>>);
+
+struct Round {
+    capabilities: ClientCapabilities,
+    /// The answers of earlier rounds, by key. A client cannot take them back.
+    earlier: Option<Document>,
+    /// The answers that this request brings, by key.
+    offered: Option<Document>,
+    /// The offered answers that the handler asked for, and that were valid.
+    taken: BTreeSet<String>,
+    questions: BTreeMap<String, InputRequest>,
+    missing: ClientCapabilities,
+    held: Option<Outbox>,
+    over: bool,
+}
+
+/// What a round leaves for the next.
+pub(crate) struct Unanswered {
+    pub questions: BTreeMap<String, InputRequest>,
+    /// Every answer so far, as a JSON object.
+    pub answers: Vec<u8>,
+}
+
+impl Round {
+    fn release(&mut self) {
+        if let Some(outbox) = self.held.take() {
+            outbox.hold(false);
+        }
+    }
+
+    fn answers(&self) -> Vec<u8> {
+        let earlier = self.earlier.iter().flat_map(|it| it.root().members());
+        let offered = self.offered.iter().flat_map(|it| it.root().members());
+        let mut out = Vec::new();
+        let mut answers = Object::open(&mut out);
+        for (key, answer) in earlier.chain(offered.filter(|(key, _)| self.taken.contains(&**key))) {
+            answer.write_canonical(answers.escaped_key(&key));
+        }
+        answers.close();
+        out
+    }
+}
+
+impl Dialogue {
+    /// Starts a round. Messages to `hold` wait for as long as the handler can still ask.
+    pub fn new(
+        capabilities: ClientCapabilities,
+        earlier: Option<Document>,
+        offered: Option<Document>,
+        hold: Option<&Outbox>,
+    ) -> Self {
+        Self(Arc::new(Mutex::new(Round {
+            capabilities,
+            earlier,
+            offered,
+            taken: BTreeSet::new(),
+            questions: BTreeMap::new(),
+            missing: ClientCapabilities::NONE,
+            held: hold.inspect(|outbox| outbox.hold(true)).cloned(),
+            over: false,
+        })))
+    }
+
+    fn answer<T>(
+        &self,
+        key: &str,
+        question: impl FnOnce() -> InputRequest,
+        read: impl FnOnce(JsonRef<'_>) -> Result<T, String>,
+    ) -> Result<T, ToolError> {
+        let round = &mut *self.0.lock();
+        if round.over {
+            return Err(ToolError::internal("a commit cannot ask for input"));
+        }
+        let earlier = round.earlier.as_ref().and_then(|it| it.root().get(key));
+        let Some(answer) = earlier.or_else(|| round.offered.as_ref()?.root().get(key)) else {
+            let question = question();
+            round.missing |= question.capability().without(round.capabilities);
+            round.questions.insert(key.to_owned(), question);
+            return Err(Failure::Unanswered.into());
+        };
+        let value = read(answer).map_err(|problems| {
+            ToolError::rpc(RpcError::invalid_params(format!(
+                "Invalid answer to {key:?}:\n{problems}"
+            )))
+        })?;
+        if earlier.is_none() {
+            round.taken.insert(key.to_owned());
+        }
+        Ok(value)
+    }
+
+    /// Ends the round. If the handler `stopped` at a question, gives what the next round needs.
+    pub fn end(&self, stopped: bool) -> Result<Option<Unanswered>, RpcError> {
+        let mut round = self.0.lock();
+        round.over = true;
+        if stopped && round.missing != ClientCapabilities::NONE {
+            return Err(RpcError::missing_capability(round.missing));
+        }
+        round.release();
+        Ok(stopped.then(|| Unanswered {
+            answers: round.answers(),
+            questions: std::mem::take(&mut round.questions),
+        }))
+    }
+}

@@ -1,0 +1,143 @@
+//! Handlers: plain async functions whose parameters are extractors.
+//!
+//! Each extractor and each return type describes itself when the handler is registered, so schemas
+//! and capabilities follow from the function's signature.
+
+mod ask;
+mod extract;
+mod notify;
+mod output;
+
+use std::any::TypeId;
+use std::time::Instant;
+
+pub use ask::Ask;
+pub(crate) use ask::Dialogue;
+pub use extract::{Args, Cancellation, Page, Partial, State, Uri};
+use futures_util::future::{BoxFuture, FutureExt};
+pub use notify::{Log, Progress};
+pub use output::{Commit, IntoOutput, Json, ResourcePage, Step};
+use tokio_util::sync::CancellationToken;
+use toolweir_protocol::Request;
+use toolweir_protocol::json::JsonRef;
+
+use crate::schema::generate::Described;
+use crate::{Engine, Peer, ToolError};
+
+/// A request that has passed every guard, as extractors see it.
+pub struct Call<'a> {
+    pub(crate) engine: &'a Engine,
+    pub(crate) request: &'a Request,
+    pub(crate) peer: &'a Peer<'a>,
+    pub(crate) target: &'a str,
+    pub(crate) arguments: JsonRef<'a>,
+    pub(crate) page: Option<&'a Page>,
+    pub(crate) deadline: Instant,
+    pub(crate) cancellation: Option<&'a CancellationToken>,
+    pub(crate) dialogue: Option<&'a Dialogue>,
+}
+
+impl Call<'_> {
+    /// The engine that serves the request.
+    pub fn engine(&self) -> &Engine {
+        self.engine
+    }
+}
+
+/// What a handler's signature asks of the server.
+#[derive(Default, Clone)]
+pub struct Needs {
+    pub(crate) arguments: Option<Described>,
+    pub(crate) output: Option<Described>,
+    pub(crate) states: Vec<(TypeId, &'static str)>,
+    pub(crate) caller: bool,
+    pub(crate) cancellation: bool,
+    pub(crate) log: bool,
+    pub(crate) ask: bool,
+    /// It returns a [`Commit`], so its own body only prepares.
+    pub(crate) prepares: bool,
+    /// Extractors that make sense in one kind of handler only.
+    pub(crate) roles: Vec<(Role, &'static str)>,
+}
+
+/// The kinds of handler.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    Tool,
+    Resource,
+    Prompt,
+    Completer,
+    Lister,
+}
+
+/// A value that a handler can take as a parameter.
+#[diagnostic::on_unimplemented(
+    message = "a handler cannot take `{Self}` as a parameter",
+    note = "wrap arguments in `Args<T>` and shared values in `State<T>`"
+)]
+pub trait FromCall: Sized {
+    /// Records what the extractor needs, when its handler is registered.
+    fn describe(_needs: &mut Needs) {}
+
+    /// Takes the value from a call.
+    fn from_call(call: &Call<'_>) -> Result<Self, ToolError>;
+}
+
+/// A started handler.
+pub type Running<O> = BoxFuture<'static, Result<Step<O>, ToolError>>;
+
+/// An async function of up to eight extractors `T`, whose result converts to `O`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a handler here",
+    note = "each parameter must be an extractor, such as `Args<T>`, `State<T>` or `Caller`",
+    note = "`Args<T>` needs `T: Deserialize + JsonSchema`, and `Json<T>` needs `T: Serialize + JsonSchema`",
+    note = "the future must be `Send`, and its output one that `IntoOutput` lists for `{O}`"
+)]
+pub trait Handler<T, O>: Send + Sync + 'static {
+    /// Records what the handler needs and gives.
+    fn describe(needs: &mut Needs);
+
+    /// Extracts the parameters and calls the function.
+    fn start(&self, call: &Call<'_>) -> Result<Running<O>, ToolError>;
+}
+
+macro_rules! handlers {
+    ($($first:ident $($rest:ident)*)?) => {
+        impl<Func, Fut, O, $($first, $($rest),*)?> Handler<($($first, $($rest,)*)?), O> for Func
+        where
+            Func: Fn($($first, $($rest),*)?) -> Fut + Send + Sync + 'static,
+            Fut: Future<Output: IntoOutput<O>> + Send + 'static,
+            O: 'static,
+            $($first: FromCall, $($rest: FromCall,)*)?
+        {
+            fn describe(needs: &mut Needs) {
+                $($first::describe(needs); $($rest::describe(needs);)*)?
+                Fut::Output::describe(needs);
+            }
+
+            fn start(&self, _call: &Call<'_>) -> Result<Running<O>, ToolError> {
+                let running = self($($first::from_call(_call)?, $($rest::from_call(_call)?),*)?);
+                Ok(Box::pin(running.map(IntoOutput::into_output)))
+            }
+        }
+        $(handlers!($($rest)*);)?
+    };
+}
+
+handlers!(A B C D E F G H);
+
+type Start<O> = dyn Fn(&Call<'_>) -> Result<Running<O>, ToolError> + Send + Sync;
+
+/// A handler with its type erased.
+pub(crate) struct Erased<O> {
+    pub start: Box<Start<O>>,
+    pub needs: Needs,
+}
+
+impl<O> Erased<O> {
+    pub fn new<H: Handler<T, O>, T>(handler: H) -> Self {
+        let mut needs = Needs::default();
+        H::describe(&mut needs);
+        Self { start: Box::new(move |call| handler.start(call)), needs }
+    }
+}

@@ -1,0 +1,93 @@
+//! Counting the calls that are still running, and the streams that are still open.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use toolweir_protocol::{ErrorKind, RpcError};
+
+use crate::{Caller, Limits, Owner};
+
+/// A call that finishes on its first poll is never counted, so it writes to no shared memory here.
+#[derive(Debug, Default)]
+pub(crate) struct Load {
+    running: AtomicUsize,
+    freed: Notify,
+    streams: Mutex<Streams>,
+}
+
+#[derive(Debug, Default)]
+struct Streams {
+    total: usize,
+    by_owner: HashMap<Owner, usize>,
+}
+
+/// One counted stream: a subscription, or a legacy call that waits for a person.
+#[derive(Debug)]
+pub struct StreamSlot(Arc<Load>, Owner);
+
+/// One counted call.
+pub(crate) struct Slot(Arc<Load>);
+
+impl Load {
+    #[inline]
+    pub fn running(&self) -> usize {
+        self.running.load(Ordering::Acquire)
+    }
+
+    pub fn enter(self: &Arc<Self>) -> Slot {
+        self.running.fetch_add(1, Ordering::AcqRel);
+        Slot(Arc::clone(self))
+    }
+
+    pub fn open_stream(
+        self: &Arc<Self>,
+        caller: &Caller,
+        limits: &Limits,
+    ) -> Result<StreamSlot, RpcError> {
+        let refuse = |limit: usize, whose: &str| {
+            let message = format!("At the limit of {limit} open streams {whose}; close one first");
+            Err(RpcError::new(ErrorKind::Unavailable, message))
+        };
+        let mut streams = self.streams.lock();
+        let own = streams.by_owner.get(&caller.owner()).copied().unwrap_or(0);
+        if streams.total >= limits.streams {
+            return refuse(limits.streams, "in all");
+        }
+        if caller.is_credentialed() && own >= limits.streams_per_caller {
+            return refuse(limits.streams_per_caller, "for one caller");
+        }
+        streams.total += 1;
+        streams.by_owner.insert(caller.owner(), own + 1);
+        Ok(StreamSlot(Arc::clone(self), caller.owner()))
+    }
+
+    pub async fn below(&self, count: usize) {
+        loop {
+            let freed = self.freed.notified();
+            if self.running() < count {
+                return;
+            }
+            freed.await;
+        }
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.0.running.fetch_sub(1, Ordering::AcqRel);
+        self.0.freed.notify_waiters();
+    }
+}
+
+impl Drop for StreamSlot {
+    fn drop(&mut self) {
+        let mut streams = self.0.streams.lock();
+        streams.total -= 1;
+        if let Some(own @ 2..) = streams.by_owner.remove(&self.1) {
+            streams.by_owner.insert(self.1, own - 1);
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! The four lists, a page at a time.
+
+use std::time::Duration;
+
+use toolweir_protocol::{CacheHint, ListKind, ListPage, Outcome, RpcError};
+
+use super::invoke::Subject;
+use super::{Job, no_arguments};
+use crate::catalog::{Listing, Room, Slice};
+use crate::handler::Page;
+use crate::{Caller, ToolError, cursor};
+
+/// How to cache what changes only when the server restarts.
+pub(super) fn fixed_list_hint(caller: &Caller) -> CacheHint {
+    const TTL: Duration = Duration::from_secs(60);
+    if caller.is_credentialed() { CacheHint::private(TTL) } else { CacheHint::public(TTL) }
+}
+
+impl Job<'_> {
+    fn position(&self, kind: ListKind) -> Result<Option<String>, RpcError> {
+        let Some(token) = self.request.optional_param::<String>("cursor")? else { return Ok(None) };
+        let invalid = || RpcError::invalid_params("params.cursor is not a cursor of this list");
+        cursor::decode(kind.member(), &token).ok_or_else(invalid).map(Some)
+    }
+
+    fn room(&self) -> Room {
+        let limits = self.engine.limits();
+        Room { entries: limits.list, bytes: limits.result / 2 }
+    }
+
+    fn page(&self, kind: ListKind, entries: bytes::Bytes, next: Option<&str>) -> Outcome {
+        let offers = self.catalog.capabilities;
+        let capability = match kind {
+            ListKind::Tools => offers.tools,
+            ListKind::Prompts => offers.prompts,
+            ListKind::Resources | ListKind::Templates => offers.resources,
+        };
+        let mut hint = fixed_list_hint(self.peer.caller);
+        if capability.is_some_and(|it| it.list_changed) {
+            hint.ttl = Duration::ZERO;
+        }
+        if kind == ListKind::Resources
+            && self.catalog.templates.iter().any(|it| it.item.lister.is_some())
+        {
+            hint = CacheHint::default();
+        }
+        let next_cursor = next.map(|position| cursor::encode(kind.member(), position));
+        Outcome::List(ListPage { kind, entries, next_cursor }, hint)
+    }
+
+    pub(super) fn list<T>(
+        &self,
+        kind: ListKind,
+        listing: &Listing<T>,
+    ) -> Result<Outcome, RpcError> {
+        let after = self.position(kind)?;
+        let slice = listing.slice(self.peer.caller, after.as_deref(), self.room());
+        Ok(self.page(kind, slice.json, slice.more_after))
+    }
+
+    /// The fixed resources, and then each template's own, in the order of the templates.
+    pub(super) async fn list_resources(&self) -> Result<Outcome, RpcError> {
+        let (kind, room) = (ListKind::Resources, self.room());
+        let position = self.position(kind)?;
+        let (from, after) = Position::parse(position.as_deref());
+        let fixed = match from {
+            "" => self.catalog.resources.slice(self.peer.caller, after, room),
+            _ => Slice { json: bytes::Bytes::new(), count: 0, more_after: None },
+        };
+        if let Some(last) = fixed.more_after {
+            return Ok(self.page(kind, fixed.json, Some(&Position::write("", Some(last)))));
+        }
+
+        let (mut json, mut count, mut next) = (Vec::from(fixed.json), fixed.count, None);
+        for template in self.catalog.templates.iter().filter(|it| &*it.key >= from) {
+            let may_list = template.access.allows(self.peer.caller);
+            let Some(lister) = template.item.lister.as_ref().filter(|_| may_list) else { continue };
+            if count >= room.entries || json.len() >= room.bytes {
+                next = Some(Position::write(&template.key, None));
+                break;
+            }
+            let after = after.filter(|_| &*template.key == from).map(String::from);
+            let page = Page { after, limit: room.entries - count };
+            let subject =
+                Subject { target: &template.key, arguments: no_arguments(), page: Some(&page) };
+            let listed = self.invoke(lister, subject).await.map_err(ToolError::into_rpc)?;
+            for resource in &listed.resources {
+                if count > 0 {
+                    json.push(b',');
+                }
+                serde_json::to_writer(&mut json, resource).expect("list entries serialize");
+                count += 1;
+            }
+            if let Some(after) = listed.next {
+                next = Some(Position::write(&template.key, Some(&after)));
+                break;
+            }
+        }
+        Ok(self.page(kind, json.into(), next.as_deref()))
+    }
+}
+
+/// A place in `resources/list`: a template, or nothing for the fixed resources, and then a space
+/// and what to resume after. No template holds a space.
+struct Position;
+
+impl Position {
+    fn write(template: &str, after: Option<&str>) -> String {
+        after.map_or_else(|| template.to_owned(), |after| format!("{template} {after}"))
+    }
+
+    fn parse(position: Option<&str>) -> (&str, Option<&str>) {
+        let position = position.unwrap_or_default();
+        position
+            .split_once(' ')
+            .map_or((position, None), |(template, after)| (template, Some(after)))
+    }
+}

@@ -1,0 +1,135 @@
+//! The 2026-07-28 edge of the pipeline: a request's own `_meta` in, the result's wrapper out.
+
+use toolweir_protocol::headers::{self, Headers};
+use toolweir_protocol::json::{JsonRef, Object};
+use toolweir_protocol::{
+    CacheScope, ErrorKind, Method, Outcome, Request, RequestId, Revision, RpcError, keys,
+    notification,
+};
+
+use super::Peer;
+use super::lists::fixed_list_hint;
+use crate::{Caller, Engine, Exchange, Outbox, Reply, Subscription};
+
+/// What a transport knows about a request.
+pub struct Origin<H> {
+    /// Who sent it.
+    pub caller: Caller,
+    /// Its HTTP headers, if it came with any.
+    pub headers: Option<H>,
+    /// Whether messages can be sent to the client before the reply.
+    pub streams: bool,
+}
+
+impl Engine {
+    /// Starts a modern request. Nothing from any other request has a bearing on it.
+    pub fn exchange<H: Headers + 'static>(&self, request: Request, origin: Origin<H>) -> Exchange {
+        let meta = &request.meta;
+        let notifies = meta.progress_token.is_some()
+            || meta.log_level.is_some()
+            || request.method == Method::Listen;
+        let outbox = (notifies && origin.streams).then(Outbox::default);
+        let engine = self.clone();
+        Exchange::new(outbox.clone(), async move {
+            let headers = origin.headers.as_ref().map(|headers| headers as &dyn Headers);
+            let outcome = engine.judge(&request, &origin.caller, headers, outbox.as_ref()).await;
+            let reply = outcome.and_then(|outcome| {
+                let wrap = |outcome: &_, result: &mut Object<'_>| {
+                    engine.wrap(&request.id, outcome, result)
+                };
+                let body = engine.respond(&request, &outcome, wrap)?;
+                let ends_subscription = matches!(outcome, Outcome::SubscriptionEnded);
+                Ok(Reply { ends_subscription, ..Reply::success(body) })
+            });
+            Some(reply.unwrap_or_else(|error| Reply::failure(Some(&request.id), &error)))
+        })
+    }
+
+    async fn judge(
+        &self,
+        request: &Request,
+        caller: &Caller,
+        headers: Option<&dyn Headers>,
+        outbox: Option<&Outbox>,
+    ) -> Result<Outcome, RpcError> {
+        if request.method == Method::Initialize && !request.meta.is_modern() {
+            // An older client cannot move forward by itself, so this may be all its user sees.
+            let requested = request.param("protocolVersion").and_then(JsonRef::as_str);
+            if let Some(requested) = requested.filter(|it| it != Revision::MODERN.as_str()) {
+                return Err(RpcError::unsupported_version(&requested));
+            }
+        }
+        let version = request.meta.modern_version()?;
+        if let Some(headers) = headers {
+            headers::check(headers, request, version)?;
+        }
+        if version != Revision::MODERN.as_str() {
+            return Err(RpcError::unsupported_version(version));
+        }
+        match request.method {
+            Method::Discover => {
+                return Ok(Outcome::Discovery(self.discovery(), fixed_list_hint(caller)));
+            }
+            Method::Listen => return Box::pin(self.listen(request, caller, outbox)).await,
+            _ => {}
+        }
+        let state =
+            request.param("requestState").map(|_| request.str_param("requestState")).transpose()?;
+        let peer = Peer {
+            caller,
+            capabilities: request.meta.capabilities,
+            log_level: request.meta.log_level,
+            headers,
+            outbox,
+            answers: request.object_param("inputResponses")?,
+            state: state.as_deref(),
+        };
+        self.run(request, &peer).await
+    }
+
+    async fn listen(
+        &self,
+        request: &Request,
+        caller: &Caller,
+        outbox: Option<&Outbox>,
+    ) -> Result<Outcome, RpcError> {
+        let outbox = outbox.ok_or_else(|| {
+            RpcError::new(
+                ErrorKind::InvalidRequest,
+                "A subscription needs `Accept: text/event-stream`",
+            )
+        })?;
+        let wanted = request.required_param("notifications")?;
+        let subscription = Subscription::open(self, caller)?;
+        outbox.send(notification::acknowledged(&request.id, &subscription.follow(wanted).await?));
+        subscription.forward(outbox, Some(&request.id)).await;
+        Ok(Outcome::SubscriptionEnded)
+    }
+
+    /// Adds what every modern result has, so that no handler can leave it out.
+    #[inline]
+    fn wrap(&self, id: &RequestId, outcome: &Outcome, result: &mut Object<'_>) {
+        match outcome {
+            Outcome::InputRequired(_) => result.raw("resultType", r#""input_required""#),
+            _ => result.raw("resultType", r#""complete""#),
+        }
+        if let Some(hint) = outcome.cache_hint() {
+            result.value("ttlMs", &hint.ttl.as_millis().min(1 << 53));
+            match hint.scope {
+                CacheScope::Public => result.raw("cacheScope", r#""public""#),
+                CacheScope::Private => result.raw("cacheScope", r#""private""#),
+            }
+        }
+        result.object("_meta", |meta| {
+            for (key, value) in
+                outcome.meta().into_iter().flatten().filter(|it| it.0 != keys::SERVER_INFO)
+            {
+                meta.escaped_key(key).extend_from_slice(value.to_string().as_bytes());
+            }
+            meta.raw(keys::SERVER_INFO, self.identity_json());
+            if let Outcome::SubscriptionEnded = outcome {
+                id.write(meta.key(keys::SUBSCRIPTION_ID));
+            }
+        });
+    }
+}

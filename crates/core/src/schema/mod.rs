@@ -1,0 +1,94 @@
+//! JSON Schemas: compiled once, within limits, and never reaching the network or the disk.
+
+mod explain;
+pub(crate) mod form;
+pub(crate) mod generate;
+mod repair;
+pub(crate) mod shape;
+
+use jsonschema::json::JsonText;
+use jsonschema::{PatternOptions, Validator};
+use serde_json::Value;
+use toolweir_protocol::json::{Document, JsonRef};
+
+use crate::Limits;
+
+/// The most memory that one compiled `pattern` may take.
+const PATTERN_BYTES: usize = 4 << 20;
+
+/// A schema, as it is listed and as it is enforced.
+pub(crate) struct Schema {
+    listed: Value,
+    validator: Validator<JsonText>,
+}
+
+/// Whether `format` is checked, or only describes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Formats {
+    AsTheDialectSays,
+    Checked,
+}
+
+impl Schema {
+    /// Compiles a schema that is enforced just as it is listed.
+    pub fn new(schema: Value, formats: Formats, limits: &Limits) -> Result<Self, String> {
+        Ok(Self { validator: compile(&schema, formats, limits)?, listed: schema })
+    }
+
+    /// Compiles a schema with rules that hosts could not take in a listing.
+    pub fn stricter(listed: Value, enforced: &Value, limits: &Limits) -> Result<Self, String> {
+        Ok(Self { validator: compile(enforced, Formats::AsTheDialectSays, limits)?, listed })
+    }
+
+    pub fn listed(&self) -> &Value {
+        &self.listed
+    }
+
+    /// Validates `value`. The error tells a model how to correct it.
+    #[inline]
+    pub fn check(&self, value: JsonRef<'_>) -> Result<(), String> {
+        if self.validator.is_valid(value.node()) {
+            return Ok(());
+        }
+        Err(explain::violations(&self.validator, &self.listed, value))
+    }
+
+    /// Validates `value`, or else its one lossless repair, which is then returned.
+    #[inline]
+    pub fn admit(&self, value: JsonRef<'_>, depth: usize) -> Result<Option<Document>, String> {
+        if self.validator.is_valid(value.node()) {
+            return Ok(None);
+        }
+        let repaired = repair::repair(&self.listed, value, depth);
+        self.check(repaired.as_ref().map_or(value, Document::root)).map(|()| repaired)
+    }
+}
+
+fn compile(
+    schema: &Value,
+    formats: Formats,
+    limits: &Limits,
+) -> Result<Validator<JsonText>, String> {
+    if nests_deeper(schema, limits.depth) {
+        return Err(format!("it is nested deeper than the limit of {} levels", limits.depth));
+    }
+    if schema.to_string().len() > limits.schema {
+        return Err(format!("it is over the limit of {} bytes", limits.schema));
+    }
+    let mut options = jsonschema::options_for::<JsonText>()
+        .offline()
+        .with_pattern_options(PatternOptions::regex().size_limit(PATTERN_BYTES));
+    if formats == Formats::Checked {
+        options = options.should_validate_formats(true);
+    }
+    options.build(schema).map_err(|error| explain::unusable_schema(&error))
+}
+
+fn nests_deeper(value: &Value, levels: usize) -> bool {
+    let deeper = |inner| nests_deeper(inner, levels - 1);
+    match value {
+        Value::Array(items) => levels == 0 || items.iter().any(deeper),
+        Value::Object(members) => levels == 0 || members.values().any(deeper),
+        _ => false,
+    }
+}

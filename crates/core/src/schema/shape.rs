@@ -1,0 +1,160 @@
+//! What a schema says about one place in a value: its types, and the schemas of its parts.
+//!
+//! This guides repair and error messages. Validation alone decides what is admitted, so an answer
+//! here may be wider than the schema.
+
+use jsonschema::JsonTypeSet;
+use serde_json::Value;
+use toolweir_protocol::json::JsonType;
+
+/// How many subschemas one place may draw on. It also ends cycles of `$ref`.
+const BUDGET: usize = 256;
+
+/// The schemas that apply at one place, with references and combinators followed.
+pub(crate) enum Shape<'s> {
+    /// The keywords of one schema object, other than its references and combinators.
+    Own(&'s Value),
+    /// Each of these holds. With none, anything is allowed.
+    All(Vec<Shape<'s>>),
+    /// One of these holds. With none, nothing is allowed.
+    Any(Vec<Shape<'s>>),
+}
+
+impl<'s> Shape<'s> {
+    pub fn of(root: &'s Value) -> Self {
+        Self::expand(root, root, &mut { BUDGET })
+    }
+
+    fn expand(root: &'s Value, schema: &'s Value, budget: &mut usize) -> Self {
+        if *schema == Value::Bool(false) {
+            return Self::Any(Vec::new());
+        }
+        let Some(left) = budget.checked_sub(1) else { return Self::All(Vec::new()) };
+        *budget = left;
+        let mut all = vec![Self::Own(schema)];
+        let target = schema["$ref"].as_str().and_then(|it| root.pointer(it.strip_prefix('#')?));
+        all.extend(target.map(|target| Self::expand(root, target, budget)));
+        for keyword in ["allOf", "anyOf", "oneOf"] {
+            let Some(branches) = schema[keyword].as_array() else { continue };
+            let branches = branches.iter().map(|it| Self::expand(root, it, budget)).collect();
+            all.push(if keyword == "allOf" { Self::All(branches) } else { Self::Any(branches) });
+        }
+        Self::All(all)
+    }
+
+    /// The types that a value here may have. `number` brings `integer` with it.
+    pub fn types(&self) -> JsonTypeSet {
+        match self {
+            Self::Own(schema) => own_types(schema),
+            Self::All(all) => all.iter().map(Self::types).fold(JsonTypeSet::all(), intersection),
+            Self::Any(any) => any.iter().map(Self::types).fold(JsonTypeSet::empty(), union),
+        }
+    }
+
+    /// The shape of the member `name`, if the value here is an object.
+    pub fn member(&self, root: &'s Value, name: &str) -> Self {
+        self.descend(root, JsonType::Object, &mut { BUDGET }, &|schema| {
+            let others = schema.get("patternProperties").is_none();
+            let others = schema.get("additionalProperties").filter(|_| others);
+            schema["properties"].get(name).or(others)
+        })
+    }
+
+    /// The shape of the element at `index`, if the value here is an array.
+    pub fn element(&self, root: &'s Value, index: usize) -> Self {
+        self.descend(root, JsonType::Array, &mut { BUDGET }, &|schema| match &schema["items"] {
+            Value::Array(tuple) => tuple.get(index).or(schema.get("additionalItems")),
+            _ => schema["prefixItems"].get(index).or(schema.get("items")),
+        })
+    }
+
+    fn descend(
+        &self,
+        root: &'s Value,
+        container: JsonType,
+        budget: &mut usize,
+        pick: &impl Fn(&'s Value) -> Option<&'s Value>,
+    ) -> Self {
+        let mut inner = |shape: &Self| shape.descend(root, container, budget, pick);
+        match self {
+            Self::Own(schema) if !own_types(schema).contains(container) => Self::Any(Vec::new()),
+            Self::Own(schema) => match pick(schema) {
+                Some(part) => Self::expand(root, part, budget),
+                None => Self::All(Vec::new()),
+            },
+            Self::All(all) => {
+                Self::All(all.iter().map(inner).filter(Self::says_something).collect())
+            }
+            Self::Any(any) => Self::Any(any.iter().map(&mut inner).collect()),
+        }
+    }
+
+    fn says_something(&self) -> bool {
+        !matches!(self, Self::All(all) if all.is_empty())
+    }
+
+    /// Whether every object here must have the member `name`.
+    pub fn requires(&self, name: &str) -> bool {
+        match self {
+            Self::Own(schema) => {
+                schema["required"].as_array().is_some_and(|it| it.contains(&name.into()))
+            }
+            Self::All(all) => all.iter().any(|shape| shape.requires(name)),
+            Self::Any(any) => !any.is_empty() && any.iter().all(|shape| shape.requires(name)),
+        }
+    }
+
+    fn schemas(&self) -> Vec<&'s Value> {
+        match self {
+            Self::Own(schema) => vec![schema],
+            Self::All(shapes) | Self::Any(shapes) => {
+                shapes.iter().flat_map(Self::schemas).collect()
+            }
+        }
+    }
+
+    /// The names of the members that an object here is described as having.
+    pub fn member_names(&self) -> Vec<&'s str> {
+        let properties = self.schemas().into_iter().filter_map(|it| it["properties"].as_object());
+        let mut names: Vec<_> = properties.flat_map(|it| it.keys().map(String::as_str)).collect();
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+
+    /// The strings that `enum` and `const` offer here.
+    pub fn choices(&self) -> Vec<&'s str> {
+        self.schemas().into_iter().flat_map(listed_values).filter_map(Value::as_str).collect()
+    }
+}
+
+/// The values that one schema object's `enum` or `const` lists.
+pub(crate) fn listed_values(schema: &Value) -> impl Iterator<Item = &Value> {
+    schema["enum"].as_array().into_iter().flatten().chain(schema.get("const"))
+}
+
+fn own_types(schema: &Value) -> JsonTypeSet {
+    let declared = match &schema["type"] {
+        Value::Array(names) => names.as_slice(),
+        Value::Null => &[],
+        name => std::slice::from_ref(name),
+    };
+    let mut types: Vec<JsonType> =
+        declared.iter().filter_map(|it| it.as_str()?.parse().ok()).collect();
+    if types.is_empty() {
+        types = listed_values(schema).map(JsonType::from).collect();
+    }
+    if types.contains(&JsonType::Number) {
+        types.push(JsonType::Integer);
+    }
+    let set = types.into_iter().fold(JsonTypeSet::empty(), JsonTypeSet::insert);
+    if set.is_empty() { JsonTypeSet::all() } else { set }
+}
+
+fn union(left: JsonTypeSet, right: JsonTypeSet) -> JsonTypeSet {
+    right.iter().fold(left, JsonTypeSet::insert)
+}
+
+fn intersection(left: JsonTypeSet, right: JsonTypeSet) -> JsonTypeSet {
+    left.iter().filter(|it| right.contains(*it)).fold(JsonTypeSet::empty(), JsonTypeSet::insert)
+}
