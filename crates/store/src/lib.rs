@@ -1,0 +1,5 @@
+//! Durable implementations of toolweir's `Store`.
+
+mod sqlite;
+
+pub use sqlite::SqliteStore;
