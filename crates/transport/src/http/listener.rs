@@ -1,0 +1,112 @@
+//! The ready-made server: an accept loop around the endpoint.
+
+use std::convert::Infallible;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{Request, Response, StatusCode};
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use toolweir_core::Error;
+
+use super::endpoint::{Endpoint, rejected};
+use super::perimeter::beyond_loopback;
+use super::{HttpService, ReplyBody};
+
+/// How long a connection may go without a whole request head. It is above the 60 seconds for which
+/// load balancers keep theirs, so that they close first and never send into a closing socket.
+const IDLE: Duration = Duration::from_secs(75);
+
+impl HttpService {
+    /// Checks that it is safe to serve at `address`, as [`Self::serve`] does first.
+    pub fn check_address(&self, address: SocketAddr) -> Result<(), Error> {
+        if self.0.callers.is_local() && !address.ip().to_canonical().is_loopback() {
+            return Err(Error::Setting(beyond_loopback(&format!("the address {address}"))));
+        }
+        Ok(())
+    }
+
+    /// Serves the endpoint at `/mcp`, with `/healthz` and `/readyz`, until `stop` completes.
+    ///
+    /// It then stops accepting, ends subscriptions gracefully, and waits for calls in progress.
+    pub async fn serve(
+        &self,
+        listener: TcpListener,
+        stop: impl Future<Output = ()>,
+    ) -> Result<(), Error> {
+        let address = listener.local_addr()?;
+        self.check_address(address)?;
+        let on_loopback = address.ip().to_canonical().is_loopback();
+        let mut connections = JoinSet::new();
+        let mut stop = pin!(stop);
+        loop {
+            tokio::select! {
+                biased;
+                () = &mut stop => break,
+                Some(_) = connections.join_next() => {}
+                accepted = listener.accept() => match accepted {
+                    Ok((socket, _)) => drop(connections.spawn(connection(Arc::clone(&self.0), socket, on_loopback))),
+                    // Out of descriptors, as a rule. Some will come free.
+                    Err(error) => {
+                        tracing::warn!("cannot accept a connection: {error}");
+                        tokio::time::sleep(Duration::from_millis(100)).await;
+                    }
+                },
+            }
+        }
+        drop(listener);
+        self.wind_down();
+        let engine = &self.0.engine;
+        let drained = async {
+            while connections.join_next().await.is_some() {}
+            engine.idle().await;
+        };
+        let _ =
+            tokio::time::timeout(engine.limits().timeout + Duration::from_secs(1), drained).await;
+        Ok(())
+    }
+}
+
+async fn connection(endpoint: Arc<Endpoint>, socket: TcpStream, on_loopback: bool) {
+    let _ = socket.set_nodelay(true);
+    // A child of its own, so that connections do not share a lock each time they wake.
+    let winding_down = endpoint.winding_down.child_token();
+    let service = hyper::service::service_fn(|request| route(&endpoint, request, on_loopback));
+    let mut served = pin!(
+        http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(IDLE)
+            .serve_connection(TokioIo::new(socket), service)
+    );
+    let result = tokio::select! {
+        biased;
+        result = &mut served => result,
+        () = winding_down.cancelled() => {
+            served.as_mut().graceful_shutdown();
+            served.await
+        }
+    };
+    if let Err(error) = result {
+        tracing::debug!("a connection ended: {error}");
+    }
+}
+
+async fn route(
+    endpoint: &Endpoint,
+    request: Request<Incoming>,
+    on_loopback: bool,
+) -> Result<Response<ReplyBody>, Infallible> {
+    Ok(match request.uri().path() {
+        "/mcp" | "/mcp/" => endpoint.answer(request, on_loopback).await,
+        "/readyz" if endpoint.winding_down.is_cancelled() => {
+            rejected(StatusCode::SERVICE_UNAVAILABLE, "The server is stopping")
+        }
+        "/healthz" | "/readyz" => Response::new(ReplyBody::whole("ok\n")),
+        _ => rejected(StatusCode::NOT_FOUND, "The MCP endpoint is /mcp"),
+    })
+}

@@ -1,0 +1,81 @@
+//! Streamable HTTP: one endpoint that answers a POST with JSON, or with a stream for that request.
+
+mod body;
+mod callers;
+mod endpoint;
+mod listener;
+mod negotiate;
+mod perimeter;
+mod stream;
+
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+pub use callers::Callers;
+use endpoint::Endpoint;
+use http::{Request, Response};
+pub use stream::ReplyBody;
+use toolweir_core::{Engine, Error};
+
+/// Who may reach an HTTP endpoint. By default only loopback hosts and origins may.
+#[derive(Debug, Clone)]
+pub struct HttpOptions {
+    /// The address that clients use, if a proxy stands in between. Its host and origin are allowed.
+    pub public_url: Option<String>,
+    /// More values for the `Host` header: a name, for any port, or `name:port`.
+    pub allowed_hosts: Vec<String>,
+    /// The web pages that may call, such as `https://app.example.com`.
+    pub allowed_origins: Vec<String>,
+    /// How often a silent stream sends a comment, so that proxies keep it open: 15 seconds.
+    pub keep_alive: Duration,
+}
+
+impl Default for HttpOptions {
+    fn default() -> Self {
+        let (allowed_hosts, allowed_origins) = Default::default();
+        Self {
+            public_url: None,
+            allowed_hosts,
+            allowed_origins,
+            keep_alive: Duration::from_secs(15),
+        }
+    }
+}
+
+/// The MCP endpoint as a `tower` service, which answers on whatever path it is mounted at.
+/// [`HttpService::serve`] makes a whole server of it.
+#[derive(Clone)]
+pub struct HttpService(Arc<Endpoint>);
+
+impl HttpService {
+    /// Checks the options, and makes the service.
+    pub fn new(engine: &Engine, callers: Callers, options: &HttpOptions) -> Result<Self, Error> {
+        Endpoint::new(engine, callers, options).map(|it| Self(Arc::new(it))).map_err(Error::Setting)
+    }
+
+    /// Ends open streams gracefully, as an app's own graceful shutdown must before it can finish.
+    pub fn wind_down(&self) {
+        self.0.winding_down.cancel();
+    }
+}
+
+impl<B> tower_service::Service<Request<B>> for HttpService
+where
+    B: http_body::Body<Data = bytes::Bytes, Error: Send> + Unpin + Send + 'static,
+{
+    type Response = Response<ReplyBody>;
+    type Error = Infallible;
+    type Future = Pin<Box<dyn Future<Output = Result<Self::Response, Infallible>> + Send>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, request: Request<B>) -> Self::Future {
+        let endpoint = Arc::clone(&self.0);
+        Box::pin(async move { Ok(endpoint.answer(request, false).await) })
+    }
+}

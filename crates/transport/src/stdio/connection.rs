@@ -1,0 +1,244 @@
+//! Dispatching the messages of one stdio client.
+
+use std::io::{self, Read};
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::task::AbortHandle;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use toolweir_core::{Caller, Engine, Event, Exchange, Reply};
+use toolweir_legacy::{Era, Handshake, Session, before_initialize};
+use toolweir_protocol::headers::NoHeaders;
+use toolweir_protocol::{
+    ErrorKind, Message, Method, Request, RequestId, Revision, RpcError, notification,
+};
+
+use super::lines::Lines;
+use super::output::Output;
+
+pub(super) struct Connection {
+    engine: Engine,
+    caller: Caller,
+    output: Arc<Output>,
+    runtime: Handle,
+    tasks: TaskTracker,
+    /// The modern requests that are still running. A legacy session keeps track of its own.
+    running: Mutex<HashMap<RequestId, AbortHandle>>,
+    winding_down: CancellationToken,
+    out_of_time: CancellationToken,
+}
+
+/// A legacy session, and its stream of changes.
+type Legacy = (Arc<Session>, Option<AbortHandle>);
+
+/// Whose exchange it is.
+#[derive(Clone)]
+enum Party {
+    Modern(RequestId),
+    Legacy(Option<RequestId>),
+    /// The session's stream of changes, which answers no request.
+    Listener,
+}
+
+/// Flushes replies just before the reader would wait for more input, and not after each one.
+struct FlushBeforeRead<'a, R>(R, &'a Output);
+
+impl<R: Read> Read for FlushBeforeRead<'_, R> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        self.1.flush();
+        self.0.read(into)
+    }
+}
+
+impl Connection {
+    pub fn new(engine: &Engine, caller: Caller, output: Arc<Output>) -> Self {
+        Self {
+            engine: engine.clone(),
+            caller,
+            output,
+            runtime: Handle::current(),
+            tasks: TaskTracker::new(),
+            running: Mutex::default(),
+            winding_down: CancellationToken::new(),
+            out_of_time: CancellationToken::new(),
+        }
+    }
+
+    pub fn read_all(self: Arc<Self>, input: impl Read) -> io::Result<()> {
+        let _inside = self.runtime.enter();
+        let limits = self.engine.limits();
+        let mut lines = Lines::new(FlushBeforeRead(input, &self.output), limits.request);
+        let mut legacy = None;
+        while let Some(line) = lines.next()? {
+            if self.tasks.is_closed() {
+                break;
+            }
+            match line.and_then(|line| Message::parse(line.into(), limits.depth)) {
+                Ok(message) => self.dispatch(message, &mut legacy),
+                Err(rejection) => self.push(&Reply::from(rejection).body),
+            }
+        }
+        Ok(())
+    }
+
+    /// Queues a line from the reading thread, which waits while the client is far behind.
+    #[inline]
+    fn push(&self, line: &[u8]) {
+        if !self.output.push(line) {
+            self.runtime.block_on(self.output.room());
+        }
+    }
+
+    fn dispatch(self: &Arc<Self>, message: Message, legacy: &mut Option<Legacy>) {
+        let id = match &message {
+            Message::Request(request) => Some(request.id.clone()),
+            Message::Notification(it) => {
+                let running = it.cancels.as_ref().and_then(|id| self.running.lock().remove(id));
+                if let Some(task) = running {
+                    return task.abort();
+                }
+                None
+            }
+            _ => None,
+        };
+        // A pipe can wait, so at the limit it is slowed down and not refused.
+        if id.is_some() && !self.engine.has_room() {
+            self.output.flush();
+            self.runtime.block_on(self.engine.room());
+        }
+        let caller = self.caller.clone();
+        match (Era::of(&self.engine, Some(&message), None), message, &*legacy) {
+            (Era::Modern, message, _) => {
+                let exchange =
+                    crate::modern(&self.engine, message, caller, None::<NoHeaders>, true);
+                self.start(exchange, id.map_or(Party::Legacy(None), Party::Modern));
+            }
+            (_, Message::Request(request), _) if request.method == Method::Initialize => {
+                self.initialize(&request, legacy);
+            }
+            (_, message, Some((session, _))) => {
+                self.start(session.receive(message, caller, true), Party::Legacy(id));
+            }
+            (_, message, None) => {
+                before_initialize(&message).iter().for_each(|it| self.push(&it.body))
+            }
+        }
+    }
+
+    fn initialize(self: &Arc<Self>, request: &Request, legacy: &mut Option<Legacy>) {
+        let handshake = match Handshake::negotiate(request, Revision::V2024_11_05) {
+            Ok(handshake) => handshake,
+            Err(error) => return self.push(&error.to_response(Some(&request.id))),
+        };
+        self.push(&handshake.reply(&self.engine, request).body);
+        let session = Session::local(&self.engine, handshake);
+        let listener =
+            session.listen(self.caller.clone()).and_then(|it| self.start(it, Party::Listener));
+        if let Some((_, Some(older))) = legacy.replace((session, listener)) {
+            older.abort();
+        }
+    }
+
+    /// Runs an exchange here for as long as it need not wait, and then as a task.
+    #[inline]
+    fn start(self: &Arc<Self>, mut exchange: Exchange, party: Party) -> Option<AbortHandle> {
+        while let Poll::Ready(event) = exchange.poll_next(&mut Context::from_waker(Waker::noop())) {
+            if !party.emit(event, |line| self.push(line)) {
+                return None;
+            }
+        }
+        // The lock is held until the task is registered, so that it cannot unregister first.
+        let mut running = self.running.lock();
+        let task = self.tasks.spawn(Arc::clone(self).go_on(exchange, party.clone())).abort_handle();
+        if let Party::Modern(id) = party {
+            running.insert(id, task.clone());
+        }
+        Some(task)
+    }
+
+    async fn go_on(self: Arc<Self>, mut exchange: Exchange, party: Party) {
+        let mut wound_down = false;
+        loop {
+            let event = tokio::select! {
+                biased;
+                () = self.out_of_time.cancelled() => Event::Finished(party.id().map(stopped)),
+                () = self.winding_down.cancelled(), if !wound_down => {
+                    exchange.wind_down();
+                    wound_down = true;
+                    continue;
+                }
+                event = exchange.next() => event,
+            };
+            let goes_on = party.emit(event, |line| _ = self.output.push(line));
+            self.output.flush();
+            if !goes_on {
+                break;
+            }
+            self.out_of_time.run_until_cancelled(self.output.room()).await;
+        }
+        if let Party::Modern(id) = &party {
+            let mut running = self.running.lock();
+            if running.get(id).is_some_and(|task| task.id() == tokio::task::id()) {
+                running.remove(id);
+            }
+        }
+    }
+
+    /// Ends subscriptions, gives calls `grace` to finish, and waits for effects that have started.
+    pub async fn finish(&self, grace: Duration) {
+        self.tasks.close();
+        self.winding_down.cancel();
+        self.output.flush();
+        if tokio::time::timeout(grace, self.tasks.wait()).await.is_err() {
+            self.out_of_time.cancel();
+            self.tasks.wait().await;
+        }
+        let _ = tokio::time::timeout(self.engine.limits().timeout, self.engine.idle()).await;
+    }
+}
+
+fn stopped(id: &RequestId) -> Reply {
+    let message = "The server stopped before this finished; an effect may still have happened";
+    Reply::failure(Some(id), &RpcError::new(ErrorKind::Unavailable, message))
+}
+
+impl Party {
+    fn id(&self) -> Option<&RequestId> {
+        match self {
+            Self::Modern(id) | Self::Legacy(Some(id)) => Some(id),
+            _ => None,
+        }
+    }
+
+    /// Turns an event into lines. Returns whether the exchange goes on.
+    #[inline]
+    fn emit(&self, event: Event, mut push: impl FnMut(&[u8])) -> bool {
+        match (event, self) {
+            (Event::Opened, _) => return true,
+            (Event::Message(message), _) => {
+                push(&message);
+                return true;
+            }
+            (Event::Finished(None), _) => {}
+            (Event::Finished(Some(reply)), Self::Listener) => {
+                tracing::warn!(
+                    "no changes will be announced: {}",
+                    String::from_utf8_lossy(&reply.body)
+                );
+            }
+            (Event::Finished(Some(reply)), _) => {
+                push(&reply.body);
+                // With no stream to close, this is how a server tears a subscription down.
+                if let (true, Some(id)) = (reply.ends_subscription, self.id()) {
+                    push(&notification::cancelled(id, true));
+                }
+            }
+        }
+        false
+    }
+}

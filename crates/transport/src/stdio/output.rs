@@ -1,0 +1,89 @@
+//! The lines that wait to be written, and the loop that writes them.
+
+use std::io::{self, Write};
+
+use parking_lot::{Condvar, Mutex};
+use tokio::sync::Notify;
+
+/// Past this many unwritten bytes, producers wait for the client to read.
+const BACKLOG: usize = 32 << 20;
+/// Lines are gathered up to this size before the writer is woken unasked, and a buffer that has
+/// grown far past it is given back.
+const BATCH: usize = 64 << 10;
+
+#[derive(Default)]
+pub(super) struct Output {
+    state: Mutex<State>,
+    filled: Condvar,
+    drained: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    pending: Vec<u8>,
+    closed: bool,
+}
+
+impl Output {
+    /// Queues a line until the next [`Self::flush`]. Returns whether there is room for more.
+    #[inline]
+    pub fn push(&self, line: &[u8]) -> bool {
+        let mut state = self.state.lock();
+        if state.closed {
+            return true;
+        }
+        state.pending.extend_from_slice(line);
+        state.pending.push(b'\n');
+        let size = state.pending.len();
+        drop(state);
+        if size >= BATCH {
+            self.filled.notify_one();
+        }
+        size < BACKLOG
+    }
+
+    pub fn flush(&self) {
+        if !self.state.lock().pending.is_empty() {
+            self.filled.notify_one();
+        }
+    }
+
+    pub async fn room(&self) {
+        loop {
+            let drained = self.drained.notified();
+            if self.state.lock().pending.len() < BACKLOG {
+                return;
+            }
+            drained.await;
+        }
+    }
+
+    /// Lets the writer end once it has written what is queued.
+    pub fn close(&self) {
+        self.state.lock().closed = true;
+        self.filled.notify_one();
+    }
+
+    pub fn write_all(&self, mut sink: impl Write) -> io::Result<()> {
+        let mut batch = Vec::new();
+        loop {
+            let mut state = self.state.lock();
+            self.filled.wait_while(&mut state, |it| it.pending.is_empty() && !it.closed);
+            std::mem::swap(&mut state.pending, &mut batch);
+            drop(state);
+            if batch.is_empty() {
+                return Ok(());
+            }
+            if batch.len() >= BACKLOG {
+                self.drained.notify_waiters();
+            }
+            if let Err(error) = sink.write_all(&batch).and_then(|()| sink.flush()) {
+                *self.state.lock() = State { pending: Vec::new(), closed: true };
+                self.drained.notify_waiters();
+                return Err(error);
+            }
+            batch.clear();
+            batch.shrink_to(BATCH * 16);
+        }
+    }
+}
