@@ -1,0 +1,47 @@
+//! `toolweir serve`
+
+use std::io::{IsTerminal, stdin, stdout};
+use std::net::SocketAddr;
+
+use tokio::net::TcpListener;
+use toolweir::shutdown_signal;
+
+use crate::{Failure, Setup};
+
+pub async fn run(setup: Setup, http: Option<SocketAddr>) -> Result<(), Failure> {
+    let serving = async {
+        match http {
+            Some(address) => over_http(&setup, address).await,
+            None => over_stdio(&setup).await,
+        }
+    };
+    let second_signal = async {
+        shutdown_signal().await;
+        shutdown_signal().await;
+    };
+    tokio::select! {
+        biased;
+        () = second_signal => Err(Failure::Failed("stopped before calls in progress had finished".into())),
+        result = serving => result,
+    }
+}
+
+async fn over_stdio(setup: &Setup) -> Result<(), Failure> {
+    if stdin().is_terminal() {
+        tracing::info!(
+            "waiting for an MCP host on standard input; `toolweir demo` shows what one sends"
+        );
+    }
+    Ok(setup
+        .server
+        .serve_streams(setup.caller.clone(), stdin(), stdout(), shutdown_signal())
+        .await?)
+}
+
+async fn over_http(setup: &Setup, address: SocketAddr) -> Result<(), Failure> {
+    setup.http.check_address(address)?;
+    let listener = (TcpListener::bind(address).await)
+        .map_err(|error| Failure::Failed(format!("cannot listen on {address}: {error}")))?;
+    tracing::info!("listening on http://{}/mcp", listener.local_addr()?);
+    Ok(setup.http.serve(listener, shutdown_signal()).await?)
+}

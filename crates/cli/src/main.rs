@@ -1,0 +1,64 @@
+//! The `toolweir` command.
+
+mod args;
+mod caller;
+mod commands;
+mod config;
+mod failure;
+mod print;
+mod setup;
+
+use std::process::ExitCode;
+
+use args::{Cli, Command};
+use clap::Parser;
+use failure::Failure;
+use setup::Setup;
+use tracing::level_filters::LevelFilter;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    run(Cli::parse().command).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+fn run(command: Command) -> Result<(), Failure> {
+    start_log()?;
+    match command {
+        Command::Demo => commands::demo::run(),
+        Command::Serve { sources, http } => {
+            on_runtime(commands::serve::run(Setup::new(&sources)?, http))
+        }
+        Command::List { sources, json } => {
+            on_runtime(commands::list::run(Setup::new(&sources)?, json))
+        }
+        Command::Call { sources, call } => {
+            on_runtime(commands::call::run(Setup::new(&sources)?, call))
+        }
+        Command::Check { sources, json } => {
+            on_runtime(commands::check::run(Setup::new(&sources), json))
+        }
+    }
+}
+
+fn on_runtime(command: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(command);
+    // Effects have been waited for. A read that is stuck on a lock must not hold the exit up.
+    runtime.shutdown_background();
+    result
+}
+
+/// The log goes to standard error, as standard output may belong to the protocol.
+fn start_log() -> Result<(), Failure> {
+    let level = match caller::variable("TOOLWEIR_LOG")?.filter(|level| !level.is_empty()) {
+        Some(level) => {
+            level.parse().map_err(|error| Failure::usage(format!("TOOLWEIR_LOG: {error}")))?
+        }
+        None => LevelFilter::INFO,
+    };
+    let log = tracing_subscriber::fmt().with_max_level(level).with_target(false);
+    log.with_writer(std::io::stderr).log_internal_errors(false).init();
+    Ok(())
+}

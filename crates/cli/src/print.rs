@@ -1,0 +1,65 @@
+//! Text for people at a terminal.
+
+use std::io::Write;
+
+use anstyle::Style;
+use toolweir::protocol::json::{Document, JsonRef, JsonType, MAX_DEPTH};
+
+pub const BOLD: Style = Style::new().bold();
+pub const DIM: Style = Style::new().dimmed();
+
+const WIDTH: usize = 100;
+
+/// Standard output, which drops styles unless it is a terminal.
+pub fn stdout() -> impl Write {
+    std::io::BufWriter::new(anstream::stdout())
+}
+
+/// Prints one line of JSON, for a program.
+pub fn json(value: &impl serde::Serialize) -> std::io::Result<()> {
+    let mut out = std::io::stdout().lock();
+    out.write_all(&serde_json::to_vec(value)?)?;
+    writeln!(out)
+}
+
+/// Spells out control characters, so that stored text cannot drive a terminal.
+pub fn inert(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.replace("\r\n", "\n").chars() {
+        match character {
+            '\n' | '\t' => shown.push(character),
+            _ if character.is_control() => shown += &format!("\\u{:04x}", u32::from(character)),
+            _ => shown.push(character),
+        }
+    }
+    shown
+}
+
+/// Lays JSON out in its own order, with each part on one line if it fits.
+pub fn pretty(json: &str) -> String {
+    let mut out = String::new();
+    match Document::parse(json.to_owned().into(), MAX_DEPTH) {
+        Ok(document) => lay_out(document.root(), 0, 0, &mut out),
+        Err(_) => out += json,
+    }
+    inert(&out)
+}
+
+fn lay_out(value: JsonRef<'_>, indent: usize, column: usize, out: &mut String) {
+    let (open, close) = match value.kind() {
+        _ if column + value.raw().len() <= WIDTH || value.count() == 0 => {
+            return out.push_str(&String::from_utf8_lossy(value.raw()));
+        }
+        JsonType::Array => ('[', ']'),
+        _ => ('{', '}'),
+    };
+    let members =
+        value.members().map(|(name, value)| (format!("{}: ", serde_json::json!(name)), value));
+    let mut lead = open;
+    for (label, part) in members.chain(value.elements().map(|element| (String::new(), element))) {
+        out.push_str(&format!("{lead}\n{:width$}{label}", "", width = indent + 2));
+        lay_out(part, indent + 2, indent + 2 + label.len(), out);
+        lead = ',';
+    }
+    out.push_str(&format!("\n{:indent$}{close}", ""));
+}

@@ -1,0 +1,45 @@
+//! The fixtures that the official MCP conformance suite expects, on the public API alone.
+//!
+//! `conformance` serves stdio, and `conformance --http ADDR` serves HTTP. With `--store FILE`,
+//! several processes serve as one.
+
+mod content;
+mod input;
+mod live;
+mod schemas;
+
+use std::sync::Arc;
+
+use toolweir::store::SqliteStore;
+use toolweir::{Error, Server};
+
+#[tokio::main]
+async fn main() -> Result<(), Error> {
+    let mut builder = Server::builder("toolweir-conformance", env!("CARGO_PKG_VERSION"))
+        .items(content::items())
+        .items(schemas::tools())
+        .items(input::items())
+        .items(live::items())
+        .with_state(live::Counter::default())
+        .changing_tools()
+        .changing_prompts();
+    let mut address = None;
+    for option in std::env::args().skip(1).collect::<Vec<_>>().chunks(2) {
+        match option {
+            [flag, value] if flag == "--http" => address = Some(value.clone()),
+            [flag, path] if flag == "--store" => {
+                builder = builder.store(Arc::new(SqliteStore::new(path)))
+            }
+            _ => {
+                return Err(Error::Setting(
+                    "usage: conformance [--http ADDR] [--store FILE]".into(),
+                ));
+            }
+        }
+    }
+    let server = builder.build()?;
+    let Some(address) = address else { return server.serve_stdio().await };
+    let listener = tokio::net::TcpListener::bind(address).await?;
+    eprintln!("listening on http://{}/mcp", listener.local_addr()?);
+    server.serve_http(listener).await
+}

@@ -1,0 +1,51 @@
+//! A [Model Context Protocol](https://modelcontextprotocol.io) server: stateless, guarded by
+//! default, and fast.
+//!
+//! Write tools, resources and prompts as async functions, put them in a [`Server`], and serve it
+//! over stdio or HTTP. Arguments, output, scopes, limits and deadlines are checked on the only
+//! road to a handler, for clients of 2026-07-28 and of earlier revisions alike.
+//!
+//! ```no_run
+#![doc = include_str!("../examples/shop.rs")]
+//! ```
+//!
+//! | feature | adds |
+//! |---|---|
+//! | `http` (default) | Streamable HTTP, as a ready server and as a `tower` service |
+//! | `sqlite` | a durable store in an embedded SQLite file |
+
+mod client;
+mod server;
+mod signal;
+
+pub use client::{Client, ClientError, Listener};
+pub use server::Server;
+pub use signal::shutdown_signal;
+pub use toolweir_core::handler::{
+    Args, Ask, Cancellation, Commit, Json, Log, Page, Partial, Progress, ResourcePage, State, Uri,
+};
+pub use toolweir_core::{
+    Builder, Caller, Changes, Edit, Error, Item, Limits, Owner, Prompt, Resource, ResourceTemplate,
+    Scopes, Tool, ToolError, cursor,
+};
+/// The protocol's wire types, for what this crate does not re-export by name.
+pub use toolweir_protocol as protocol;
+pub use toolweir_protocol::input::{Answer, Root, Sampled, Sampling};
+pub use toolweir_protocol::{
+    Annotations, CacheHint, ClientCapabilities, Completion, Content, Icon, ListKind, LogLevel,
+    PromptMessage, PromptResult, ResourceContents, ResourceInfo, Role, ToolResult,
+};
+#[cfg(feature = "http")]
+pub use toolweir_transport::http::{Callers, HttpOptions, HttpService, ReplyBody};
+
+/// The traits behind handlers, for writing extractors and return types of your own.
+pub mod handler {
+    pub use toolweir_core::handler::{Call, FromCall, Handler, IntoOutput, Needs, Step};
+}
+
+/// Where everything that outlives a request is kept.
+pub mod store {
+    pub use toolweir_core::store::*;
+    #[cfg(feature = "sqlite")]
+    pub use toolweir_store::SqliteStore;
+}

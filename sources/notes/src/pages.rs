@@ -1,0 +1,118 @@
+//! Lists of notes, cut to the size that hosts show.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use toolweir::{Owner, ToolError, cursor};
+
+use crate::fold::fold;
+use crate::note::Note;
+use crate::shelf::{Selection, Shelf};
+
+/// A longer body is listed as an excerpt.
+const WHOLE_BODY: usize = 2000;
+const EXCERPT: usize = 600;
+/// How many notes are read at a time.
+const STEP: usize = 64;
+/// Room for the cursor, and for the response around the notes.
+const WRAPPING: usize = 1024;
+
+#[derive(Serialize, JsonSchema)]
+pub(crate) struct NotePage {
+    notes: Vec<Listed>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_cursor: Option<String>,
+}
+
+// An excerpt has a name of its own, so that it is never written back as the body.
+#[derive(Serialize, JsonSchema)]
+struct Listed {
+    id: String,
+    title: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    body: Option<String>,
+    /// Part of a long body, in place of `body`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    excerpt: Option<String>,
+    /// What was left out, and how to get it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    omitted: Option<String>,
+    tags: Vec<String>,
+    version: u64,
+    updated_at: String,
+}
+
+impl Listed {
+    fn of(note: Note, needles: &[String]) -> Self {
+        let Note { id, title, body, tags, version, updated_at, .. } = note;
+        let (body, excerpt, omitted) = match body.len() {
+            0..=WHOLE_BODY => (Some(body), None, None),
+            size => {
+                let omitted = format!("The body has {size} bytes; notes_get returns all of it.");
+                (None, Some(excerpt(&body, needles).to_owned()), Some(omitted))
+            }
+        };
+        Self { id, title, body, excerpt, omitted, tags, version, updated_at }
+    }
+
+    /// The bytes that it adds to a result, which holds it as JSON and again as escaped text.
+    fn cost(&self) -> Result<usize, ToolError> {
+        let json = serde_json::to_vec(self)?;
+        Ok(2 * (json.len() + 1) + json.iter().filter(|byte| b"\"\\".contains(byte)).count())
+    }
+}
+
+/// The first stretch of `body` that holds one of the needles, or else its start.
+fn excerpt<'a>(body: &'a str, needles: &[String]) -> &'a str {
+    let window = |start: usize| {
+        &body[body.floor_char_boundary(start)..body.floor_char_boundary(start + EXCERPT)]
+    };
+    let matches = |text: &&str| {
+        let folded = fold(text);
+        needles.iter().any(|needle| folded.contains(needle))
+    };
+    // Windows overlap by half, so a word that one cuts is whole in the next.
+    let mut windows =
+        (0..body.len()).step_by(EXCERPT / 2).take_while(|_| !needles.is_empty()).map(window);
+    windows.find(matches).unwrap_or_else(|| window(0))
+}
+
+/// What a paged tool was asked for.
+pub(crate) struct Query {
+    pub needles: Vec<String>,
+    pub cursor: Option<String>,
+    pub limit: Option<usize>,
+    pub bytes: usize,
+}
+
+pub(crate) async fn page(shelf: &Shelf, owner: Owner, query: Query) -> Result<NotePage, ToolError> {
+    let listing = format!("notes {}", query.needles.join(" "));
+    let invalid =
+        || ToolError::new("That cursor does not belong to this query. Start again without it.");
+    // Models fill an optional string with "" as readily as they leave it out.
+    let token = query.cursor.filter(|token| !token.is_empty());
+    let after =
+        token.map(|token| cursor::decode(&listing, &token).ok_or_else(invalid)).transpose()?;
+    let mut selection = Selection { needles: query.needles, after, ..Selection::default() };
+
+    let limit = query.limit.unwrap_or(usize::MAX);
+    let (mut notes, mut bytes) = (Vec::<Listed>::new(), WRAPPING);
+    loop {
+        // One more than is wanted tells whether there is a next page.
+        let wanted = STEP.min((limit - notes.len()).saturating_add(1));
+        let (found, more_after) = shelf.select(owner, &selection, wanted).await?;
+        for note in found {
+            let listed = Listed::of(note, &selection.needles);
+            bytes += listed.cost()?;
+            if let Some(last) = notes.last().filter(|_| notes.len() >= limit || bytes > query.bytes)
+            {
+                let next_cursor = Some(cursor::encode(&listing, &last.id));
+                return Ok(NotePage { notes, next_cursor });
+            }
+            notes.push(listed);
+        }
+        if more_after.is_none() {
+            return Ok(NotePage { notes, next_cursor: None });
+        }
+        selection.after = more_after;
+    }
+}

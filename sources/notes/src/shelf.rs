@@ -1,0 +1,142 @@
+//! Notes in the store.
+//!
+//! Each note is two records, written together: `notes/<owner>/note/<id>` holds it as JSON, and
+//! `notes/<owner>/text/<id>` its folded text. Ids are UUIDv7, so keys sort by time of creation.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use toolweir::protocol::excerpt;
+use toolweir::store::{Batch, Record, Scan, Store, Verdict, Version};
+use toolweir::{Owner, ToolError};
+
+use crate::note::Note;
+
+pub(crate) const PREFIX: &str = "notes/";
+
+#[derive(Clone)]
+pub(crate) struct Shelf {
+    pub store: Arc<dyn Store>,
+    pub max_note: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored<N> {
+    owner: String,
+    note: N,
+}
+
+/// A note as it was read, which a write can be made to depend on.
+pub(crate) struct Found {
+    pub note: Note,
+    pub version: Version,
+}
+
+/// Which of an owner's notes to go through, the newest first.
+#[derive(Clone, Default)]
+pub(crate) struct Selection {
+    /// Folded text that each must contain.
+    pub needles: Vec<String>,
+    /// What each id must start with.
+    pub id_prefix: String,
+    /// The id to resume after.
+    pub after: Option<String>,
+}
+
+fn note_key(owner: Owner, id: &str) -> String {
+    format!("{PREFIX}{owner}/note/{id}")
+}
+
+fn text_key(owner: Owner, id: &str) -> String {
+    format!("{PREFIX}{owner}/text/{id}")
+}
+
+/// The owner and id of the note at `key`, if a note is there.
+pub(crate) fn parse_key(key: &str) -> Option<(Owner, &str)> {
+    let (owner, id) = key.strip_prefix(PREFIX)?.split_once("/note/")?;
+    Some((Owner::parse(owner)?, id))
+}
+
+pub(crate) fn no_such_note(id: &str) -> ToolError {
+    ToolError::new(format!(
+        "There is no note with the id {:?}. notes_search and notes_list give ids.",
+        excerpt(id)
+    ))
+}
+
+/// Every read, update and delete comes through here. The key already names the owner; the record
+/// must agree, so that a note is never served or removed on the strength of its place alone.
+fn owned_by(owner: Owner, record: &Record) -> Result<Option<Found>, ToolError> {
+    let stored: Stored<Note> = serde_json::from_slice(&record.value)
+        .map_err(|error| ToolError::internal(format_args!("{} is damaged: {error}", record.key)))?;
+    let is_theirs = Owner::parse(&stored.owner) == Some(owner);
+    Ok(is_theirs.then_some(Found { note: stored.note, version: record.version }))
+}
+
+impl Shelf {
+    pub async fn get(&self, owner: Owner, id: &str) -> Result<Option<Found>, ToolError> {
+        let record = self.store.get(note_key(owner, id)).await?;
+        record.map_or(Ok(None), |record| owned_by(owner, &record))
+    }
+
+    /// Writes `note`, if the store still has the `replaced` version of it, or none for `None`.
+    pub async fn put(
+        &self,
+        owner: Owner,
+        note: &Note,
+        replaced: Option<Version>,
+    ) -> Result<Verdict, ToolError> {
+        let json = serde_json::to_vec(&Stored { owner: owner.to_string(), note })?;
+        if json.len() > self.max_note {
+            let (size, limit) = (json.len(), self.max_note);
+            return Err(ToolError::new(format!(
+                "The note would be {size} bytes, over the limit of {limit} for one note. Nothing was saved; split it."
+            )));
+        }
+        let key = note_key(owner, &note.id);
+        let batch = Batch::new()
+            .expect(&key, replaced)
+            .put(key, json)
+            .put(text_key(owner, &note.id), note.search_text());
+        Ok(self.store.commit(batch).await?)
+    }
+
+    /// Removes a note that [`Self::get`] found to be this owner's, if it is still as it was found.
+    pub async fn delete(&self, owner: Owner, found: &Found) -> Result<Verdict, ToolError> {
+        let key = note_key(owner, &found.note.id);
+        let batch = Batch::new()
+            .expect(&key, Some(found.version))
+            .delete(key)
+            .delete(text_key(owner, &found.note.id));
+        Ok(self.store.commit(batch).await?)
+    }
+
+    /// Up to `limit` of the selected notes, and the id to resume after if there may be more.
+    pub async fn select(
+        &self,
+        owner: Owner,
+        selection: &Selection,
+        limit: usize,
+    ) -> Result<(Vec<Note>, Option<String>), ToolError> {
+        let searches = !selection.needles.is_empty();
+        let key = if searches { text_key } else { note_key };
+        let scan = Scan {
+            after: selection.after.as_ref().map(|id| key(owner, id)),
+            reverse: true,
+            containing: selection.needles.clone(),
+            ..Scan::new(key(owner, &selection.id_prefix), limit)
+        };
+        let scanned = self.store.scan(scan).await?;
+        let id_starts = key(owner, "").len();
+        let mut notes = Vec::with_capacity(scanned.records.len());
+        for record in &scanned.records {
+            let found = match searches {
+                true => self.get(owner, &record.key[id_starts..]).await?,
+                false => owned_by(owner, record)?,
+            };
+            notes.extend(found.map(|found| found.note));
+        }
+        let last = scanned.records.last().filter(|_| scanned.more);
+        Ok((notes, last.map(|record| record.key[id_starts..].to_owned())))
+    }
+}

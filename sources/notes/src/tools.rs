@@ -1,0 +1,211 @@
+//! The tools.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use toolweir::store::Verdict;
+use toolweir::{Args, Caller, Json, Server, Tool, ToolError};
+
+use crate::fold::fold;
+use crate::note::{Note, now, tag_needle};
+use crate::on;
+use crate::pages::{NotePage, Query, page};
+use crate::shelf::{Found, Shelf, no_such_note};
+
+type Reply<T> = Result<Json<T>, ToolError>;
+
+pub(crate) fn all(shelf: &Shelf) -> [Tool; 6] {
+    [
+        Tool::effect("notes_create", on!(shelf, create(caller, args)))
+            .description("Save a new note.")
+            .additive(),
+        Tool::read("notes_get", on!(shelf, get(caller, args))).description("Read a whole note."),
+        Tool::read("notes_list", on!(shelf, list(caller, server, args)))
+            .description("List notes, the newest first."),
+        Tool::read("notes_search", on!(shelf, search(caller, server, args))).description(
+            "Find the notes whose title, body or tags contain every word, the newest first. \
+             Case and accents are ignored.",
+        ),
+        Tool::effect("notes_update", on!(shelf, update(caller, args)))
+            .description("Replace a note's title, body or tags. Fields left out stay as they are."),
+        Tool::effect("notes_delete", on!(shelf, delete(caller, args)))
+            .description("Delete a note for good.")
+            .idempotent(),
+    ]
+    .map(Tool::closed_world)
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(transparent)]
+struct Title(#[schemars(length(min = 1, max = 500))] String);
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(transparent)]
+struct Tags(#[schemars(length(max = 32), inner(length(min = 1, max = 64)))] Vec<String>);
+
+#[derive(Deserialize, JsonSchema)]
+struct Create {
+    title: Title,
+    /// The text, in Markdown.
+    body: Option<String>,
+    tags: Option<Tags>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Id {
+    /// The note's id.
+    pub id: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct List {
+    /// Only notes with this tag.
+    #[schemars(length(max = 64))]
+    tag: Option<String>,
+    /// The `next_cursor` of the page before.
+    cursor: Option<String>,
+    #[schemars(range(min = 1))]
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Search {
+    /// Words, or parts of words.
+    #[schemars(length(max = 500))]
+    query: String,
+    /// The `next_cursor` of the page before.
+    cursor: Option<String>,
+    #[schemars(range(min = 1))]
+    limit: Option<usize>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Update {
+    id: String,
+    title: Option<Title>,
+    body: Option<String>,
+    tags: Option<Tags>,
+    /// The `version` that you read. The update fails if the note has changed since.
+    if_version: Option<u64>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Delete {
+    id: String,
+    /// The `version` that you read. The delete fails if the note has changed since.
+    if_version: Option<u64>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Deleted {
+    id: String,
+    deleted: bool,
+}
+
+async fn create(shelf: Shelf, caller: Caller, Args(new): Args<Create>) -> Reply<Note> {
+    let note = Note {
+        id: uuid::Uuid::now_v7().to_string(),
+        title: new.title.0,
+        body: new.body.unwrap_or_default(),
+        tags: new.tags.unwrap_or_default().0,
+        version: 1,
+        created_at: now(),
+        updated_at: String::new(),
+    };
+    let note = Note { updated_at: note.created_at.clone(), ..note };
+    match shelf.put(caller.owner(), &note, None).await? {
+        Verdict::Applied => Ok(Json(note)),
+        Verdict::Conflict => {
+            Err(ToolError::new("The new id was taken, and nothing was saved. Try again."))
+        }
+    }
+}
+
+async fn get(shelf: Shelf, caller: Caller, Args(Id { id }): Args<Id>) -> Reply<Note> {
+    Ok(Json(current(&shelf, &caller, &id, None).await?.note))
+}
+
+async fn list(
+    shelf: Shelf,
+    caller: Caller,
+    server: Server,
+    Args(list): Args<List>,
+) -> Reply<NotePage> {
+    let needles =
+        list.tag.iter().filter(|tag| !tag.is_empty()).map(|tag| tag_needle(tag)).collect();
+    let query =
+        Query { needles, cursor: list.cursor, limit: list.limit, bytes: server.limits().page };
+    page(&shelf, caller.owner(), query).await.map(Json)
+}
+
+async fn search(
+    shelf: Shelf,
+    caller: Caller,
+    server: Server,
+    Args(search): Args<Search>,
+) -> Reply<NotePage> {
+    let needles = words(&search.query);
+    if needles.is_empty() {
+        return Err(ToolError::new("The query has no words. notes_list gives every note."));
+    }
+    let query =
+        Query { needles, cursor: search.cursor, limit: search.limit, bytes: server.limits().page };
+    page(&shelf, caller.owner(), query).await.map(Json)
+}
+
+/// A query's folded words. Quotes and commas around a word are not part of what is looked for.
+pub(crate) fn words(query: &str) -> Vec<String> {
+    let folded = fold(query);
+    let words = folded.split([' ', '、', '。']).map(|word| word.trim_matches(['"', ',']));
+    words.filter(|word| !word.is_empty()).map(String::from).collect()
+}
+
+async fn update(shelf: Shelf, caller: Caller, Args(change): Args<Update>) -> Reply<Note> {
+    if change.title.is_none() && change.body.is_none() && change.tags.is_none() {
+        return Err(ToolError::new("Nothing to change: give a title, a body or tags."));
+    }
+    // If another write lands in between, this reads again, so that its other fields are kept.
+    loop {
+        let Found { note, version } =
+            current(&shelf, &caller, &change.id, change.if_version).await?;
+        let note = Note {
+            title: change.title.as_ref().map_or(note.title, |title| title.0.clone()),
+            body: change.body.clone().unwrap_or(note.body),
+            tags: change.tags.as_ref().map_or(note.tags, |tags| tags.0.clone()),
+            version: note.version + 1,
+            updated_at: now(),
+            ..note
+        };
+        if shelf.put(caller.owner(), &note, Some(version)).await? == Verdict::Applied {
+            return Ok(Json(note));
+        }
+    }
+}
+
+async fn delete(
+    shelf: Shelf,
+    caller: Caller,
+    Args(Delete { id, if_version }): Args<Delete>,
+) -> Reply<Deleted> {
+    loop {
+        let found = current(&shelf, &caller, &id, if_version).await?;
+        if shelf.delete(caller.owner(), &found).await? == Verdict::Applied {
+            return Ok(Json(Deleted { id, deleted: true }));
+        }
+    }
+}
+
+/// The caller's own note, if it is at the version that they expect.
+async fn current(
+    shelf: &Shelf,
+    caller: &Caller,
+    id: &str,
+    expected: Option<u64>,
+) -> Result<Found, ToolError> {
+    let found = shelf.get(caller.owner(), id).await?.ok_or_else(|| no_such_note(id))?;
+    match (found.note.version, expected) {
+        (actual, Some(expected)) if actual != expected => Err(ToolError::new(format!(
+            "The note is at version {actual}, not {expected}, so nothing was changed. Read it again with notes_get."
+        ))),
+        _ => Ok(found),
+    }
+}
