@@ -39,7 +39,7 @@ pub enum Command {
     /// Call a tool
     Call {
         #[command(flatten)]
-        call: Call,
+        call: CallArgs,
         #[command(flatten)]
         sources: Sources,
     },
@@ -68,7 +68,7 @@ pub struct Sources {
 }
 
 #[derive(Args)]
-pub struct Call {
+pub struct CallArgs {
     /// The tool's name
     pub tool: String,
     /// Arguments. Each value is read as the type that the tool wants; repeat a name for a list

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use toolweir::Content;
 use toolweir::protocol::ContentBody;
 
-use crate::args::Call;
+use crate::args::CallArgs;
 use crate::print::{self, inert, pretty};
 use crate::{Failure, Setup};
 
@@ -31,7 +31,7 @@ struct Outcome {
     is_error: bool,
 }
 
-pub async fn run(setup: Setup, call: Call) -> Result<(), Failure> {
+pub async fn run(setup: Setup, call: CallArgs) -> Result<(), Failure> {
     let client = setup.client();
     let listed = client.tools().await?.into_iter().find(|tool| tool.name == call.tool);
     let arguments = arguments(&call, &listed.map(|tool| tool.input_schema).unwrap_or_default())?;
@@ -57,7 +57,7 @@ pub async fn run(setup: Setup, call: Call) -> Result<(), Failure> {
 
 /// Each NAME=VALUE is sent as a string, which the server's repair reads as a number, a boolean or
 /// JSON where the schema says so. Only lists need help, as one item looks like no list at all.
-fn arguments(call: &Call, schema: &Value) -> Result<Arguments, Failure> {
+fn arguments(call: &CallArgs, schema: &Value) -> Result<Arguments, Failure> {
     let json = match call.args.as_deref() {
         Some("-") => std::io::read_to_string(std::io::stdin())?,
         given => given.unwrap_or("{}").to_owned(),
