@@ -152,10 +152,10 @@ async fn search(
     page(&shelf, caller.owner(), query).await.map(Json)
 }
 
-/// A query's folded words. Quotes and commas around a word are not part of what is looked for.
+/// A query's folded words. Commas part words too, as Chinese has no spaces.
 pub(crate) fn words(query: &str) -> Vec<String> {
     let folded = fold(query);
-    let words = folded.split([' ', '、', '。']).map(|word| word.trim_matches(['"', ',']));
+    let words = folded.split([' ', ',', '、', '。']).map(|word| word.trim_matches('"'));
     words.filter(|word| !word.is_empty()).map(String::from).collect()
 }
 

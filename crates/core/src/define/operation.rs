@@ -110,10 +110,7 @@ impl<'a> Compiler<'a> {
             Some(schema) => Schema::new(schema, Formats::AsTheDialectSays, limits).map(Arc::new),
             None => {
                 let described = described.unwrap_or_else(Described::of::<NoArguments>);
-                cached(&mut self.inputs, described, || {
-                    let input = described.input()?;
-                    Schema::stricter(input.listed, &input.enforced, limits)
-                })
+                cached(&mut self.inputs, described, || Schema::of_input(described.input()?, limits))
             }
         };
         compiled.map_err(|problem| format!("input schema: {problem}"))

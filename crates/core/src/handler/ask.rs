@@ -73,8 +73,7 @@ impl Ask {
         let question = || InputRequest::Form { message, schema: schema.listed().clone() };
         self.0.answer(key, question, |answer| {
             elicited(answer, || {
-                let content =
-                    answer.get("content").unwrap_or_else(|| crate::pipeline::no_arguments());
+                let content = answer.get("content").unwrap_or(crate::pipeline::no_arguments());
                 let repaired = schema.admit(content, MAX_DEPTH)?;
                 typed(repaired.as_ref().map_or(content, Document::root))
             })

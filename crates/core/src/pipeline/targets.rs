@@ -13,7 +13,7 @@ use crate::error::Failure;
 impl Job<'_> {
     #[inline]
     fn arguments(&self) -> Result<JsonRef<'_>, RpcError> {
-        Ok(self.request.object_param("arguments")?.unwrap_or_else(|| no_arguments()))
+        Ok(self.request.object_param("arguments")?.unwrap_or(no_arguments()))
     }
 
     pub(super) async fn call_tool(&self) -> Result<Outcome, RpcError> {

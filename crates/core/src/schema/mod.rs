@@ -19,6 +19,9 @@ const PATTERN_BYTES: usize = 4 << 20;
 /// A schema, as it is listed and as it is enforced.
 pub(crate) struct Schema {
     listed: Value,
+    /// Set where there are rules that hosts could not take in a listing.
+    stricter: Option<Value>,
+    formats: Formats,
     validator: Validator<JsonText>,
 }
 
@@ -32,12 +35,21 @@ pub(crate) enum Formats {
 impl Schema {
     /// Compiles a schema that is enforced just as it is listed.
     pub fn new(schema: Value, formats: Formats, limits: &Limits) -> Result<Self, String> {
-        Ok(Self { validator: compile(&schema, formats, limits)?, listed: schema })
+        Ok(Self {
+            validator: compile(&schema, formats, limits)?,
+            listed: schema,
+            stricter: None,
+            formats,
+        })
     }
 
-    /// Compiles a schema with rules that hosts could not take in a listing.
-    pub fn stricter(listed: Value, enforced: &Value, limits: &Limits) -> Result<Self, String> {
-        Ok(Self { validator: compile(enforced, Formats::AsTheDialectSays, limits)?, listed })
+    /// Compiles a type's arguments.
+    pub fn of_input(input: generate::Input, limits: &Limits) -> Result<Self, String> {
+        let mut schema = Self::new(input.enforced, Formats::AsTheDialectSays, limits)?;
+        if schema.listed != input.listed {
+            schema.stricter = Some(std::mem::replace(&mut schema.listed, input.listed));
+        }
+        Ok(schema)
     }
 
     pub fn listed(&self) -> &Value {
@@ -50,7 +62,8 @@ impl Schema {
         if self.validator.is_valid(value.node()) {
             return Ok(());
         }
-        Err(explain::violations(&self.validator, &self.listed, value))
+        let enforced = self.stricter.as_ref().unwrap_or(&self.listed);
+        Err(explain::violations(enforced, &self.validator, self.formats, value))
     }
 
     /// Validates `value`, or else its one lossless repair, which is then returned.
@@ -75,6 +88,10 @@ fn compile(
     if schema.to_string().len() > limits.schema {
         return Err(format!("it is over the limit of {} bytes", limits.schema));
     }
+    build(schema, formats)
+}
+
+fn build(schema: &Value, formats: Formats) -> Result<Validator<JsonText>, String> {
     let mut options = jsonschema::options_for::<JsonText>()
         .offline()
         .with_pattern_options(PatternOptions::regex().size_limit(PATTERN_BYTES));

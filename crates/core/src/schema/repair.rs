@@ -9,9 +9,12 @@ use toolweir_protocol::json::{Document, JsonRef, JsonType, Object};
 
 use super::shape::Shape;
 
+/// How many values are looked at. No model writes more, and it bounds the cost of a bad request.
+const PLACES: usize = 50_000;
+
 /// The repaired value, if anything was repaired. It has yet to be validated.
 pub(super) fn repair(root: &Value, value: JsonRef<'_>, depth: usize) -> Option<Document> {
-    let mut repair = Repair { root, changed: false };
+    let mut repair = Repair { root, changed: false, places: PLACES };
     let mut out = Vec::with_capacity(value.raw().len());
     repair.write(&Shape::of(root), value, depth, &mut out);
     repair.changed.then(|| Document::parse(out.into(), depth).ok())?
@@ -20,18 +23,27 @@ pub(super) fn repair(root: &Value, value: JsonRef<'_>, depth: usize) -> Option<D
 struct Repair<'s> {
     root: &'s Value,
     changed: bool,
+    places: usize,
 }
 
 impl<'s> Repair<'s> {
     fn write(&mut self, shape: &Shape<'s>, value: JsonRef<'_>, depth: usize, out: &mut Vec<u8>) {
+        self.places = self.places.saturating_sub(1);
+        if self.places == 0 || shape.allows_anything() {
+            return out.extend_from_slice(value.raw());
+        }
         let depth = depth.saturating_sub(1);
         match value.kind() {
             JsonType::Object => {
                 let mut object = Object::open(out);
                 for (name, member) in value.members() {
+                    if self.places == 0 {
+                        object.escaped_key(&name).extend_from_slice(member.raw());
+                        continue;
+                    }
                     let inner = shape.member(self.root, &name);
                     if member.is_null() && !shape.requires(&name) && is_omissible(&inner) {
-                        self.changed = true;
+                        (self.changed, self.places) = (true, self.places - 1);
                     } else {
                         self.write(&inner, member, depth, object.escaped_key(&name));
                     }

@@ -22,7 +22,11 @@ pub(crate) enum Shape<'s> {
 
 impl<'s> Shape<'s> {
     pub fn of(root: &'s Value) -> Self {
-        Self::expand(root, root, &mut { BUDGET })
+        Self::within(root, root)
+    }
+
+    pub fn within(root: &'s Value, schema: &'s Value) -> Self {
+        Self::expand(root, schema, &mut { BUDGET })
     }
 
     fn expand(root: &'s Value, schema: &'s Value, budget: &mut usize) -> Self {
@@ -32,8 +36,7 @@ impl<'s> Shape<'s> {
         let Some(left) = budget.checked_sub(1) else { return Self::All(Vec::new()) };
         *budget = left;
         let mut all = vec![Self::Own(schema)];
-        let target = schema["$ref"].as_str().and_then(|it| root.pointer(it.strip_prefix('#')?));
-        all.extend(target.map(|target| Self::expand(root, target, budget)));
+        all.extend(referenced(root, schema).map(|target| Self::expand(root, target, budget)));
         for keyword in ["allOf", "anyOf", "oneOf"] {
             let Some(branches) = schema[keyword].as_array() else { continue };
             let branches = branches.iter().map(|it| Self::expand(root, it, budget)).collect();
@@ -53,19 +56,12 @@ impl<'s> Shape<'s> {
 
     /// The shape of the member `name`, if the value here is an object.
     pub fn member(&self, root: &'s Value, name: &str) -> Self {
-        self.descend(root, JsonType::Object, &mut { BUDGET }, &|schema| {
-            let others = schema.get("patternProperties").is_none();
-            let others = schema.get("additionalProperties").filter(|_| others);
-            schema["properties"].get(name).or(others)
-        })
+        self.descend(root, JsonType::Object, &mut { BUDGET }, &|it| member_schema(it, name))
     }
 
     /// The shape of the element at `index`, if the value here is an array.
     pub fn element(&self, root: &'s Value, index: usize) -> Self {
-        self.descend(root, JsonType::Array, &mut { BUDGET }, &|schema| match &schema["items"] {
-            Value::Array(tuple) => tuple.get(index).or(schema.get("additionalItems")),
-            _ => schema["prefixItems"].get(index).or(schema.get("items")),
-        })
+        self.descend(root, JsonType::Array, &mut { BUDGET }, &|it| element_schema(it, index))
     }
 
     fn descend(
@@ -75,22 +71,41 @@ impl<'s> Shape<'s> {
         budget: &mut usize,
         pick: &impl Fn(&'s Value) -> Option<&'s Value>,
     ) -> Self {
-        let mut inner = |shape: &Self| shape.descend(root, container, budget, pick);
+        let inner = |shape: &Self| shape.descend(root, container, budget, pick);
         match self {
             Self::Own(schema) if !own_types(schema).contains(container) => Self::Any(Vec::new()),
             Self::Own(schema) => match pick(schema) {
                 Some(part) => Self::expand(root, part, budget),
                 None => Self::All(Vec::new()),
             },
-            Self::All(all) => {
-                Self::All(all.iter().map(inner).filter(Self::says_something).collect())
-            }
-            Self::Any(any) => Self::Any(any.iter().map(&mut inner).collect()),
+            Self::All(all) => Self::all(all.iter().map(inner).collect()),
+            Self::Any(any) => Self::any(any.iter().map(inner).collect()),
         }
     }
 
-    fn says_something(&self) -> bool {
-        !matches!(self, Self::All(all) if all.is_empty())
+    // These two drop what says nothing, so that a shape does not grow with its depth in a value.
+    fn all(mut shapes: Vec<Self>) -> Self {
+        if shapes.iter().any(Self::allows_nothing) {
+            return Self::Any(Vec::new());
+        }
+        shapes.retain(|shape| !shape.allows_anything());
+        if shapes.len() == 1 { shapes.remove(0) } else { Self::All(shapes) }
+    }
+
+    fn any(mut shapes: Vec<Self>) -> Self {
+        if shapes.iter().any(Self::allows_anything) {
+            return Self::All(Vec::new());
+        }
+        shapes.retain(|shape| !shape.allows_nothing());
+        if shapes.len() == 1 { shapes.remove(0) } else { Self::Any(shapes) }
+    }
+
+    pub fn allows_anything(&self) -> bool {
+        matches!(self, Self::All(all) if all.is_empty())
+    }
+
+    fn allows_nothing(&self) -> bool {
+        matches!(self, Self::Any(any) if any.is_empty())
     }
 
     /// Whether every object here must have the member `name`.
@@ -125,6 +140,26 @@ impl<'s> Shape<'s> {
     /// The strings that `enum` and `const` offer here.
     pub fn choices(&self) -> Vec<&'s str> {
         self.schemas().into_iter().flat_map(listed_values).filter_map(Value::as_str).collect()
+    }
+}
+
+/// What a schema's `$ref` names, if that is a JSON pointer into `root`.
+pub(super) fn referenced<'s>(root: &'s Value, schema: &Value) -> Option<&'s Value> {
+    root.pointer(schema["$ref"].as_str()?.strip_prefix('#')?)
+}
+
+/// The subschema that one schema object has for the member `name`.
+pub(super) fn member_schema<'s>(schema: &'s Value, name: &str) -> Option<&'s Value> {
+    let others =
+        schema.get("additionalProperties").filter(|_| schema.get("patternProperties").is_none());
+    schema["properties"].get(name).or(others)
+}
+
+/// The subschema that one schema object has for the element at `index`.
+pub(super) fn element_schema(schema: &Value, index: usize) -> Option<&Value> {
+    match &schema["items"] {
+        Value::Array(tuple) => tuple.get(index).or(schema.get("additionalItems")),
+        _ => schema["prefixItems"].get(index).or(schema.get("items")),
     }
 }
 
