@@ -49,3 +49,7 @@ pub mod store {
     #[cfg(feature = "sqlite")]
     pub use toolweir_store::SqliteStore;
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/library.md")]
+struct ManualExamples;

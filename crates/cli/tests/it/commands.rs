@@ -1,0 +1,127 @@
+//! `call`, `list`, `check` and `demo`.
+
+use serde_json::{Value, json};
+
+use crate::{Ran, User};
+
+#[test]
+fn call_reads_each_value_as_the_tool_wants_it() {
+    let user = User::new();
+    let note = user.run(&["call", "notes_create", "title=007", "body=[1] a=b", "tags=x"]).json();
+    assert_eq!(
+        [&note["title"], &note["body"], &note["tags"]],
+        [&json!("007"), &json!("[1] a=b"), &json!(["x"])]
+    );
+    let id = format!("id={}", note["id"].as_str().unwrap());
+    assert_eq!(
+        user.run(&["call", "notes_update", &id, "if_version=1", "tags=a", "tags=[b"]).json()["tags"],
+        json!(["a", "[b"])
+    );
+    let both = user
+        .run(&[
+            "call",
+            "notes_update",
+            "--args",
+            r#"{"body": "new", "tags": []}"#,
+            &id,
+            r#"tags=["c"]"#,
+        ])
+        .json();
+    assert_eq!([&both["body"], &both["tags"]], [&json!("new"), &json!(["c"])]);
+
+    let file =
+        std::fs::File::open(user.write("args.json", "\u{feff}{\"query\": \"NEW\"}\r\n")).unwrap();
+    let result =
+        Ran::of(user.command(&["call", "notes_search", "--args", "-", "--json"]).stdin(file))
+            .json();
+    assert_eq!(
+        [&result["resultType"], &result["structuredContent"]["notes"][0]["title"]],
+        ["complete", "007"]
+    );
+}
+
+#[test]
+fn the_exit_status_tells_a_failed_call_from_wrong_usage() {
+    let user = User::new();
+    user.run(&["call", "notes_get", "id=none"]).fails(1, "no note");
+    user.run(&["call", "notes_get", "idd=1"]).fails(1, "did you mean \"id\"");
+    user.run(&["call", "nope"]).fails(1, "Unknown tool");
+    let failed = user.run(&["call", "notes_get", "id=none", "--json"]).fails(1, "");
+    assert_eq!(serde_json::from_str::<Value>(&failed.stdout).unwrap()["isError"], true);
+    user.run(&["call", "notes_get", "id"]).fails(2, "NAME=VALUE");
+    user.run(&["call", "notes_get", "id=1", "id=2"]).fails(2, "twice");
+    user.run(&["call", "notes_get", "--args", "[1]"]).fails(2, "JSON object");
+    user.run(&["serve", "--http", "nowhere"]).fails(2, "port");
+}
+
+#[test]
+fn list_shows_every_kind_and_keeps_stored_text_from_driving_the_terminal() {
+    let user = User::new();
+    user.run(&["call", "notes_create", "title=\u{1b}[2J\u{9b}\nforged"]).ok();
+    let lists = user.run(&["list", "--json"]).json();
+    let counts = ["tools", "resources", "resourceTemplates", "prompts"]
+        .map(|it| lists[it].as_array().unwrap().len());
+    assert_eq!(counts, [6, 1, 1, 1]);
+    let shown = user.run(&["list", "--notes"]).ok();
+    assert!(
+        shown.contains("notes_create title [body] [tags]")
+            && shown.contains(r"\u001b[2J\u009b forged"),
+        "{shown}"
+    );
+    assert!(!user.run(&["call", "notes_list"]).ok().contains(['\u{1b}', '\u{9b}']));
+}
+
+#[test]
+fn check_reports_the_sources_and_fails_on_a_store_that_cannot_be_used() {
+    let user = User::new();
+    let report = user.run(&["check", "--json"]).json();
+    assert_eq!((&report["ok"], &report["sources"]["notes"]["tools"]), (&json!(true), &json!(6)));
+    assert!(report["tokens"].as_u64().unwrap() > 500);
+
+    user.write("state/store.db", "not a database, though long enough to have a header".repeat(9));
+    let failed = user.run(&["check", "--state-dir", "state"]).fails(1, "");
+    assert!(failed.stdout.contains("not a database"), "{}", failed.stdout);
+    user.run(&["call", "notes_list", "--state-dir", "state"])
+        .fails(1, "store is unavailable")
+        .fails(1, "store.db");
+    let unreadable =
+        user.run(&["check", "--json", "--config", "absent.toml"]).fails(2, "absent.toml");
+    assert_eq!(serde_json::from_str::<Value>(&unreadable.stdout).unwrap()["ok"], false);
+}
+
+#[test]
+fn the_demo_tours_every_primitive_ends_and_leaves_nothing_behind() {
+    let user = User::new();
+    let tour = user.run(&["demo"]).ok();
+    for shown in [
+        "server/discover",
+        "tools/list",
+        "resources/list",
+        "resources/templates/list",
+        "prompts/list",
+        "Máy chủ",
+        "-32022",
+    ] {
+        assert!(tour.contains(shown), "{shown}");
+    }
+    assert_eq!(user.home().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn the_environment_narrows_the_local_user() {
+    let user = User::new();
+    let with =
+        |name: &str, value: &str, args: &[&str]| Ran::of(user.command(args).env(name, value));
+    user.run(&["call", "notes_create", "title=mine"]).ok();
+    for name in ["TOOLWEIR_PRINCIPAL", "TOOLWEIR_TENANT"] {
+        assert_eq!(with(name, "other", &["call", "notes_list"]).json()["notes"], json!([]));
+        with(name, "", &["call", "notes_list"]).fails(2, name);
+    }
+    assert_eq!(
+        with("TOOLWEIR_SCOPES", "x:read, notes:read", &["call", "notes_list"]).json()["notes"][0]["title"],
+        "mine"
+    );
+    with("TOOLWEIR_SCOPES", "notes:read", &["call", "notes_create", "title=no"])
+        .fails(1, "notes:write");
+    assert_eq!(with("TOOLWEIR_SCOPES", "", &["list", "--json"]).json()["tools"], json!([]));
+}

@@ -1,0 +1,130 @@
+//! `serve`: processes, signals and durability.
+
+use serde_json::{Value, json};
+use toolweir_testkit::{CAPABILITIES, Link, SUBSCRIPTION, bare, call, initialize, request, text};
+
+use crate::{Ran, User};
+
+fn create(id: u32, title: &str) -> Value {
+    call(id, "notes_create", json!({ "title": title }))
+}
+
+fn id_of(reply: &Value) -> &str {
+    reply["result"]["structuredContent"]["id"].as_str().unwrap_or_else(|| panic!("{reply}"))
+}
+
+#[test]
+fn one_request_and_the_end_of_input_give_a_reply_and_a_clean_exit() {
+    let user = User::new();
+    let input =
+        std::fs::File::open(user.write("input", create(1, "piped").to_string() + "\n")).unwrap();
+    let ran = Ran::of(user.command(&["serve"]).env("TOOLWEIR_LOG", "trace").stdin(input));
+    assert_eq!((ran.status, ran.stdout.lines().count()), (0, 1));
+    assert_eq!(
+        serde_json::from_str::<Value>(&ran.stdout).unwrap()["result"]["structuredContent"]["title"],
+        "piped"
+    );
+}
+
+#[test]
+fn the_store_is_not_touched_until_it_is_needed() {
+    let user = User::new();
+    let (mut server, mut link) = user.serve_stdio(&[]);
+    link.ask(&request(1, "tools/list", json!({ "_meta": { CAPABILITIES: {} } })));
+    link.finish();
+    assert_eq!((server.exit_status(), user.home().read_dir().unwrap().count()), (Some(0), 0));
+}
+
+#[test]
+fn every_acknowledged_note_survives_being_killed() {
+    let (user, mut acknowledged) = (User::new(), Vec::new());
+    for _ in 0..3 {
+        let (server, mut link) = user.serve_stdio(&[]);
+        (0..200).for_each(|id| link.send(&create(id, "durable")));
+        acknowledged.extend((0..60).map(|_| id_of(&link.next()).to_owned()));
+        drop(server);
+    }
+    let (_server, mut link) = user.serve_stdio(&[]);
+    for id in acknowledged {
+        assert_eq!(id_of(&link.ask(&call(1, "notes_get", json!({ "id": id })))), id);
+    }
+}
+
+#[test]
+fn processes_that_start_together_share_their_notes() {
+    let user = User::new();
+    let mut servers = [(); 4].map(|()| user.serve_stdio(&[]));
+    servers.iter_mut().for_each(|(_, link)| link.send(&create(1, "shared")));
+    let ids: Vec<_> = servers.iter_mut().map(|(_, link)| id_of(&link.next()).to_owned()).collect();
+    let (_server, mut http) = user.serve_http(&[]);
+    let found = text(&http.ask(&call(1, "notes_search", json!({ "query": "SHARED" })))).to_owned();
+    assert!(ids.iter().all(|id| found.contains(id)));
+}
+
+#[test]
+fn a_change_made_by_another_process_is_announced_to_either_era() {
+    let user = User::new();
+    let id = user.run(&["call", "notes_create", "title=watched"]).json()["id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    let uri = format!("notes://{id}");
+    let (_modern_server, mut modern) = user.serve_http(&[]);
+    let wanted = json!({ "resourcesListChanged": true, "resourceSubscriptions": [uri] });
+    assert_eq!(
+        modern.ask(&request(1, "subscriptions/listen", json!({ "notifications": wanted })))["params"]
+            ["notifications"],
+        wanted
+    );
+    let (_legacy_server, mut legacy) = user.serve_stdio(&[]);
+    legacy.ask(&initialize("2025-06-18", json!({})));
+    legacy.ask(&bare(1, "resources/subscribe", json!({ "uri": uri })));
+
+    user.run(&["call", "notes_update", &format!("id={id}"), "body=changed"]).ok();
+    for link in [&mut modern as &mut dyn Link, &mut legacy] {
+        let mut heard = [link.next(), link.next()];
+        heard.sort_by_key(|message| message["method"].to_string());
+        assert_eq!(
+            [&heard[0]["method"], &heard[1]["params"]["uri"]],
+            ["notifications/resources/list_changed", &uri]
+        );
+    }
+}
+
+#[test]
+fn a_legacy_session_outlives_its_process() {
+    let user = User::new();
+    let (first, mut link) = user.serve_http(&[]);
+    link.ask(&initialize("2025-11-25", json!({})));
+    drop(first);
+    let (_second, fresh) = user.serve_http(&[]);
+    assert_eq!(
+        link.at(fresh.url).ask(&bare(1, "tools/list", json!({})))["result"]["tools"][0]["name"],
+        "notes_create"
+    );
+}
+
+#[cfg(unix)]
+#[test]
+fn sigterm_ends_subscriptions_gracefully_on_both_transports() {
+    let user = User::new();
+    let ((first, mut stdio), (second, mut http)) = (user.serve_stdio(&[]), user.serve_http(&[]));
+    for (mut server, link) in [(first, &mut stdio as &mut dyn Link), (second, &mut http)] {
+        link.ask(&request(7, "subscriptions/listen", json!({ "notifications": {} })));
+        let kill = format!("kill -TERM {}", server.0.id());
+        assert!(std::process::Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        assert_eq!(
+            (&link.next()["result"]["_meta"][SUBSCRIPTION], server.exit_status()),
+            (&json!(7), Some(0))
+        );
+    }
+}
+
+#[test]
+fn a_refused_host_is_logged_with_the_setting_that_would_allow_it() {
+    let user = User::new();
+    let (mut server, mut link) = user.serve_http(&[]);
+    assert_eq!(link.post_with(&create(1, "no"), &[("host", "other.example.test")]).status, 403);
+    let line = server.log_line();
+    assert!(line.contains("other.example.test") && line.contains("allowed_hosts"), "{line}");
+}

@@ -1,0 +1,4 @@
+//! The protocol crate's parsers and writers.
+
+mod json;
+mod uri_template;
