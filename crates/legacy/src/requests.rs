@@ -167,12 +167,11 @@ impl Session {
                 .await
             }
             Method::Subscribe if subscribes => {
-                let (uri, limit) =
-                    (request.str_param("uri")?, self.engine.limits().subscribed_resources);
-                self.engine.check_readable(&uri, caller)?;
+                let (uri, limit) = (request.target()?, self.engine.limits().subscribed_resources);
+                self.engine.check_readable(uri, caller)?;
                 self.change(|settings| {
                     if settings.subscriptions.len() >= limit
-                        && !settings.subscriptions.contains(&*uri)
+                        && !settings.subscriptions.contains(uri)
                     {
                         return Err(RpcError::invalid_params(format!(
                             "At the limit of {limit} subscribed resources"
@@ -184,9 +183,9 @@ impl Session {
                 .await
             }
             Method::Unsubscribe if subscribes => {
-                let uri = request.str_param("uri")?;
+                let uri = request.target()?;
                 self.change(|settings| {
-                    settings.subscriptions.remove(&*uri);
+                    settings.subscriptions.remove(uri);
                     Ok(())
                 })
                 .await

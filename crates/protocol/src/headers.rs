@@ -8,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use crate::json::JsonRef;
-use crate::{ErrorKind, Request, RpcError, excerpt};
+use crate::{ErrorKind, Method, Request, RpcError, excerpt};
 
 /// The header that mirrors the request's revision.
 pub const PROTOCOL_VERSION: &str = "mcp-protocol-version";
@@ -92,10 +92,12 @@ fn compare(name: &str, header: &[u8], body: &str) -> Result<(), RpcError> {
 pub fn check(headers: &dyn Headers, request: &Request, version: &str) -> Result<(), RpcError> {
     compare(PROTOCOL_VERSION, single(headers, PROTOCOL_VERSION)?, version)?;
     compare(METHOD, single(headers, METHOD)?, request.method.as_str())?;
+    let is_named =
+        matches!(request.method, Method::CallTool | Method::GetPrompt | Method::ReadResource);
     // A body with no target is refused later, as invalid parameters.
-    match request.method.target_param().and_then(|name| request.param(name)?.as_str()) {
-        Some(target) => compare(NAME, &decoded(headers, NAME)?, &target),
-        None => Ok(()),
+    match is_named.then(|| request.target()) {
+        Some(Ok(target)) => compare(NAME, &decoded(headers, NAME)?, target),
+        _ => Ok(()),
     }
 }
 

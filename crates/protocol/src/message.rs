@@ -108,6 +108,9 @@ pub struct Request {
     pub method: Method,
     /// What the request says about itself.
     pub meta: Meta,
+    /// Whether it has `inputResponses` or `requestState`.
+    pub is_retry: bool,
+    target: Option<Box<str>>,
     document: Document,
 }
 
@@ -181,10 +184,23 @@ impl Message {
         let Some(method) = method.and_then(JsonRef::as_str) else {
             return Err(invalid(id, "`method` must be a string"));
         };
-        let param = |key| params.and_then(|params| params.get(key));
-        let meta = param("_meta").map(Meta::read).unwrap_or_default();
+        // What every call needs is read in one pass. Other parameters are looked up when wanted.
+        let (method, mut meta, mut target, mut is_retry) =
+            (Method::parse(&method), Meta::default(), None, false);
+        for (name, value) in params.into_iter().flat_map(JsonRef::members) {
+            match &*name {
+                "_meta" => meta = Meta::read(value),
+                "inputResponses" | "requestState" => is_retry |= !value.is_null(),
+                name if Some(name) == method.target_param() => {
+                    target = value.as_str().map(Box::from)
+                }
+                _ => {}
+            }
+        }
         if raw_id.is_none() {
-            let cancels = param("requestId").filter(|_| method == "notifications/cancelled");
+            let cancels = params
+                .filter(|_| method.as_str() == "notifications/cancelled")
+                .and_then(|it| it.get("requestId"));
             return Ok(Self::Notification(Notification {
                 cancels: cancels.and_then(RequestId::read),
                 is_modern: meta.is_modern(),
@@ -197,9 +213,13 @@ impl Message {
             let error = RpcError::new(ErrorKind::InvalidMeta, "`params` must be an object");
             return Err(Rejection { id: Some(id), error });
         }
-        let method = Method::parse(&method);
-        Ok(Self::Request(Request { id, method, meta, document }))
+        Ok(Self::Request(Request { id, method, meta, is_retry, target, document }))
     }
+}
+
+#[cold]
+fn not_a_string(name: &str) -> RpcError {
+    RpcError::invalid_params(format!("params.{name} must be a string"))
 }
 
 #[cold]
@@ -208,6 +228,14 @@ fn invalid(id: Option<RequestId>, message: impl Into<String>) -> Rejection {
 }
 
 impl Request {
+    /// The name of the tool or prompt, or the address of the resource, that it acts on.
+    #[inline]
+    pub fn target(&self) -> Result<&str, RpcError> {
+        self.target
+            .as_deref()
+            .ok_or_else(|| not_a_string(self.method.target_param().unwrap_or("name")))
+    }
+
     /// A parameter. One that is `null` counts as absent.
     #[inline]
     pub fn param(&self, name: &str) -> Option<JsonRef<'_>> {
@@ -217,9 +245,7 @@ impl Request {
     /// A parameter that must be a string.
     #[inline]
     pub fn str_param(&self, name: &str) -> Result<Cow<'_, str>, RpcError> {
-        self.param(name)
-            .and_then(JsonRef::as_str)
-            .ok_or_else(|| RpcError::invalid_params(format!("params.{name} must be a string")))
+        self.param(name).and_then(JsonRef::as_str).ok_or_else(|| not_a_string(name))
     }
 
     /// A parameter that must be an object, if it is there.

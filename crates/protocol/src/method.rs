@@ -53,10 +53,10 @@ methods! {
 impl Method {
     /// The parameter that names what this method acts on.
     #[inline]
-    pub fn target_param(&self) -> Option<&'static str> {
+    pub(crate) fn target_param(&self) -> Option<&'static str> {
         match self {
             Self::CallTool | Self::GetPrompt => Some("name"),
-            Self::ReadResource => Some("uri"),
+            Self::ReadResource | Self::Subscribe | Self::Unsubscribe => Some("uri"),
             _ => None,
         }
     }

@@ -38,6 +38,7 @@ struct HttpTable {
     allowed_hosts: Vec<Text>,
     allowed_origins: Vec<Text>,
     keep_alive: Option<Time>,
+    idle_timeout: Option<Time>,
 }
 
 #[derive(Default, Deserialize)]
@@ -110,6 +111,7 @@ impl Config {
             allowed_hosts: strings(&self.http.allowed_hosts),
             allowed_origins: strings(&self.http.allowed_origins),
             keep_alive: self.http.keep_alive.map_or(defaults.keep_alive, Into::into),
+            idle_timeout: self.http.idle_timeout.map_or(defaults.idle_timeout, Into::into),
         }
     }
 

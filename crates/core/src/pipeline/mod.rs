@@ -103,9 +103,9 @@ impl Engine {
         }
         let message = format!("The result is {size} bytes, over the result limit of {limit}.");
         let Outcome::Tool(_) = outcome else { return Err(RpcError::internal(message)) };
-        let tool = request.str_param("name").ok();
+        let tool = request.target().ok();
         let catalog = self.catalog();
-        let advice = match tool.and_then(|name| catalog.tools.get(&name)) {
+        let advice = match tool.and_then(|name| catalog.tools.get(name)) {
             Some(tool) if tool.access.is_effect() => "The effect has happened; do not repeat it.",
             _ => "Ask for less.",
         };

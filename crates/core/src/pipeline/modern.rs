@@ -73,15 +73,20 @@ impl Engine {
             Method::Listen => return Box::pin(self.listen(request, caller, outbox)).await,
             _ => {}
         }
-        let state =
-            request.param("requestState").map(|_| request.str_param("requestState")).transpose()?;
+        let (answers, state) = match request.is_retry {
+            true => (
+                request.object_param("inputResponses")?,
+                request.optional_param::<String>("requestState")?,
+            ),
+            false => (None, None),
+        };
         let peer = Peer {
             caller,
             capabilities: request.meta.capabilities,
             log_level: request.meta.log_level,
             headers,
             outbox,
-            answers: request.object_param("inputResponses")?,
+            answers,
             state: state.as_deref(),
         };
         self.run(request, &peer).await

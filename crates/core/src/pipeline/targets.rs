@@ -17,11 +17,11 @@ impl Job<'_> {
     }
 
     pub(super) async fn call_tool(&self) -> Result<Outcome, RpcError> {
-        let name = self.request.str_param("name")?;
-        let tool = &self.catalog.tools.get(&name).ok_or_else(|| unknown("tool", &name))?.item;
-        let subject = Subject { target: &name, arguments: self.arguments()?, page: None };
+        let name = self.request.target()?;
+        let tool = &self.catalog.tools.get(name).ok_or_else(|| unknown("tool", name))?.item;
+        let subject = Subject { target: name, arguments: self.arguments()?, page: None };
         match self.invoke(&tool.operation, subject).await {
-            Ok(result) => Ok(Outcome::Tool(checked(tool, &name, result))),
+            Ok(result) => Ok(Outcome::Tool(checked(tool, name, result))),
             Err(error) => match *error.0 {
                 Failure::Rpc(_) | Failure::InputRequired(_) => unfinished(error),
                 _ => Ok(Outcome::Tool(ToolResult::error(error.to_string()))),
@@ -30,8 +30,8 @@ impl Job<'_> {
     }
 
     pub(super) async fn get_prompt(&self) -> Result<Outcome, RpcError> {
-        let name = self.request.str_param("name")?;
-        let prompt = &self.catalog.prompts.get(&name).ok_or_else(|| unknown("prompt", &name))?.item;
+        let name = self.request.target()?;
+        let prompt = &self.catalog.prompts.get(name).ok_or_else(|| unknown("prompt", name))?.item;
         let arguments = self.arguments()?;
         let is_text =
             |value: JsonRef<'_>| matches!(value.kind(), JsonType::String | JsonType::Null);
@@ -39,18 +39,18 @@ impl Job<'_> {
             let message = format!("params.arguments[{:?}] must be a string", excerpt(&name));
             return Err(RpcError::invalid_params(message));
         }
-        let subject = Subject { target: &name, arguments, page: None };
+        let subject = Subject { target: name, arguments, page: None };
         self.invoke(&prompt.operation, subject).await.map(Outcome::Prompt).or_else(unfinished)
     }
 
     pub(super) async fn read_resource(&self) -> Result<Outcome, RpcError> {
-        let uri = self.request.str_param("uri")?;
-        let not_found = || RpcError::resource_not_found(&uri);
-        let (readable, variables) = self.catalog.readable(&uri).ok_or_else(not_found)?;
+        let uri = self.request.target()?;
+        let not_found = || RpcError::resource_not_found(uri);
+        let (readable, variables) = self.catalog.readable(uri).ok_or_else(not_found)?;
         let variables = variables.map(|it| Document::parse(it.to_string().into(), MAX_DEPTH));
         let variables = variables.transpose().map_err(|_| not_found())?;
         let arguments = variables.as_ref().map_or(no_arguments(), Document::root);
-        let subject = Subject { target: &uri, arguments, page: None };
+        let subject = Subject { target: uri, arguments, page: None };
         let mut contents = match self.invoke(&readable.operation, subject).await {
             Ok(contents) if contents.is_empty() => return Err(not_found()),
             Ok(contents) => contents,

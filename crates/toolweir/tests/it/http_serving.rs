@@ -12,10 +12,13 @@ use toolweir_testkit::{Http, Link, MODERN, PATIENCE, call, request, text};
 use crate::fixture::{limited, server, serving};
 use crate::harness::{RUNTIME, Served};
 
+fn address(served: &Served) -> String {
+    served.url.replace("http://", "").replace("/mcp", "")
+}
+
 /// A connection on which the head of a `tools/call` has been sent.
 fn start_call(served: &Served, tool: &str, framing: &str) -> TcpStream {
-    let address = served.url.trim_start_matches("http://").trim_end_matches("/mcp");
-    let mut socket = TcpStream::connect(address).unwrap();
+    let mut socket = TcpStream::connect(address(served)).unwrap();
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
     let mirrors =
         format!("mcp-protocol-version: {MODERN}\r\nmcp-method: tools/call\r\nmcp-name: {tool}");
@@ -79,6 +82,26 @@ fn a_body_that_never_comes_is_given_up_on() {
 }
 
 #[test]
+fn a_connection_that_goes_quiet_is_closed_but_not_one_that_waits_for_a_call() {
+    let (server, probe) = server();
+    let (keep_alive, idle_timeout) = (Duration::from_millis(100), Duration::from_millis(300));
+    let served = Served::with(
+        &server,
+        Callers::local(),
+        &HttpOptions { keep_alive, idle_timeout, ..HttpOptions::default() },
+    );
+    let mut client = served.client();
+    let slow = std::thread::spawn(move || client.ask(&call(1, "wait", json!({}))));
+    probe.expect(1, 0, 0);
+    for _ in 0..2 {
+        let mut unfinished = TcpStream::connect(address(&served)).unwrap();
+        toolweir_testkit::eventually(|| unfinished.write_all(b"P").is_err());
+    }
+    probe.release(1);
+    assert_eq!(text(&slow.join().unwrap()), "released");
+}
+
+#[test]
 fn health_checks_need_no_credential_and_take_any_host() {
     let served = Served::with_users(&server().0);
     let get = |path: &str| {
@@ -93,8 +116,7 @@ fn health_checks_need_no_credential_and_take_any_host() {
 fn shutdown_lets_calls_in_progress_finish() {
     let (server, probe) = server();
     let served = Served::new(&server);
-    let (mut client, address) =
-        (served.client(), served.url.replace("http://", "").replace("/mcp", ""));
+    let (mut client, address) = (served.client(), address(&served));
     let slow = std::thread::spawn(move || client.ask(&call(1, "wait", json!({}))));
     probe.expect(1, 0, 0);
     let stopped = served.stop();

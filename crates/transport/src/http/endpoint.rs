@@ -23,6 +23,7 @@ pub(super) struct Endpoint {
     pub engine: Engine,
     pub callers: Callers,
     pub winding_down: CancellationToken,
+    pub idle_timeout: Duration,
     perimeter: Perimeter,
     sessions: Sessions,
     keep_alive: Duration,
@@ -30,10 +31,13 @@ pub(super) struct Endpoint {
 
 impl Endpoint {
     pub fn new(engine: &Engine, callers: Callers, options: &HttpOptions) -> Result<Self, String> {
-        if !(Duration::from_millis(1)..=Duration::from_secs(24 * 3600))
-            .contains(&options.keep_alive)
+        let (keep_alive, idle_timeout) = (options.keep_alive, options.idle_timeout);
+        if keep_alive.is_zero() || keep_alive >= idle_timeout || idle_timeout.as_secs() > 24 * 3600
         {
-            return Err("keep_alive must be from 1 ms to a day".into());
+            return Err(
+                "keep_alive must be above zero and below idle_timeout, which is at most a day"
+                    .into(),
+            );
         }
         Ok(Self {
             engine: engine.clone(),
@@ -41,7 +45,8 @@ impl Endpoint {
             callers,
             winding_down: CancellationToken::new(),
             sessions: Sessions::new(engine),
-            keep_alive: options.keep_alive,
+            keep_alive,
+            idle_timeout,
         })
     }
 

@@ -4,23 +4,21 @@ use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use http::{Request, Response, StatusCode};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use toolweir_core::Error;
 
 use super::endpoint::{Endpoint, rejected};
 use super::perimeter::beyond_loopback;
+use super::socket::{Activity, Socket};
 use super::{HttpService, ReplyBody};
-
-/// How long a connection may go without a whole request head. It is above the 60 seconds for which
-/// load balancers keep theirs, so that they close first and never send into a closing socket.
-const IDLE: Duration = Duration::from_secs(75);
 
 impl HttpService {
     /// Checks that it is safe to serve at `address`, as [`Self::serve`] does first.
@@ -72,27 +70,26 @@ impl HttpService {
     }
 }
 
-async fn connection(endpoint: Arc<Endpoint>, socket: TcpStream, on_loopback: bool) {
-    let _ = socket.set_nodelay(true);
+async fn connection(endpoint: Arc<Endpoint>, stream: TcpStream, on_loopback: bool) {
+    let _ = stream.set_nodelay(true);
     // A child of its own, so that connections do not share a lock each time they wake.
     let winding_down = endpoint.winding_down.child_token();
-    let service = hyper::service::service_fn(|request| route(&endpoint, request, on_loopback));
-    let mut served = pin!(
-        http1::Builder::new()
-            .timer(TokioTimer::new())
-            .header_read_timeout(IDLE)
-            .serve_connection(TokioIo::new(socket), service)
-    );
-    let result = tokio::select! {
-        biased;
-        result = &mut served => result,
-        () = winding_down.cancelled() => {
-            served.as_mut().graceful_shutdown();
-            served.await
+    let activity = Activity::default();
+    let service =
+        hyper::service::service_fn(|request| route(&endpoint, request, on_loopback, &activity));
+    let socket = TokioIo::new(Socket { stream, activity: &activity });
+    let mut served =
+        pin!(http1::Builder::new().header_read_timeout(None).serve_connection(socket, service));
+    let mut ceased = pin!(activity.ceased(endpoint.idle_timeout));
+    let mut is_stopping = false;
+    loop {
+        tokio::select! {
+            biased;
+            result = &mut served => return result.unwrap_or_else(|error| tracing::debug!("a connection ended: {error}")),
+            () = &mut ceased => return,
+            () = winding_down.cancelled(), if !is_stopping => served.as_mut().graceful_shutdown(),
         }
-    };
-    if let Err(error) = result {
-        tracing::debug!("a connection ended: {error}");
+        is_stopping = true;
     }
 }
 
@@ -100,13 +97,17 @@ async fn route(
     endpoint: &Endpoint,
     request: Request<Incoming>,
     on_loopback: bool,
+    activity: &Activity,
 ) -> Result<Response<ReplyBody>, Infallible> {
-    Ok(match request.uri().path() {
+    activity.serving.store(true, Relaxed);
+    let response = match request.uri().path() {
         "/mcp" | "/mcp/" => endpoint.answer(request, on_loopback).await,
         "/readyz" if endpoint.winding_down.is_cancelled() => {
             rejected(StatusCode::SERVICE_UNAVAILABLE, "The server is stopping")
         }
         "/healthz" | "/readyz" => Response::new(ReplyBody::whole("ok\n")),
         _ => rejected(StatusCode::NOT_FOUND, "The MCP endpoint is /mcp"),
-    })
+    };
+    activity.serving.store(false, Relaxed);
+    Ok(response)
 }

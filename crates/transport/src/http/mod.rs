@@ -6,6 +6,7 @@ mod endpoint;
 mod listener;
 mod negotiate;
 mod perimeter;
+mod socket;
 mod stream;
 
 use std::convert::Infallible;
@@ -31,6 +32,10 @@ pub struct HttpOptions {
     pub allowed_origins: Vec<String>,
     /// How often a silent stream sends a comment, so that proxies keep it open: 15 seconds.
     pub keep_alive: Duration,
+    /// How long the ready-made server keeps a connection that is idle or has stopped reading:
+    /// between this and twice this. The default, 75 seconds, is above the 60 of most load
+    /// balancers, so that they close first and never send into a closing socket.
+    pub idle_timeout: Duration,
 }
 
 impl Default for HttpOptions {
@@ -41,6 +46,7 @@ impl Default for HttpOptions {
             allowed_hosts,
             allowed_origins,
             keep_alive: Duration::from_secs(15),
+            idle_timeout: Duration::from_secs(75),
         }
     }
 }
