@@ -67,7 +67,7 @@ impl Handshake {
         discovery.capabilities.completions &= self.revision >= Revision::V2025_03_26;
         let mut identity = engine.identity().clone();
         shape::identity(&mut identity, self.revision);
-        Reply::success(request.id.respond(0, |result| {
+        Reply::success(request.id.respond(|result| {
             result.str("protocolVersion", self.revision.as_str());
             result.value("capabilities", &discovery.capabilities);
             result.value("serverInfo", &identity);
@@ -80,7 +80,7 @@ impl Handshake {
 pub fn before_initialize(message: &Message) -> Option<Reply> {
     match message {
         Message::Request(request) if request.method == Method::Ping => {
-            Some(Reply::success(request.id.respond(0, |_| {})))
+            Some(Reply::success(request.id.respond(|_| {})))
         }
         Message::Request(request) => {
             let message = format!(

@@ -102,7 +102,7 @@ impl Session {
                 | Method::Unsubscribe
         ) {
             Box::pin(self.serve_own(request, caller)).await?;
-            return Ok(request.id.respond(0, |_| {}));
+            return Ok(request.id.respond(|_| {}));
         }
         let mut outcome = match self.run(request, caller, outbox).await {
             // The code for this belongs to the modern era, and a model can act on the text.

@@ -1,13 +1,12 @@
 //! Restating results and questions in what an older revision can carry.
 
-use bytes::Bytes;
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use toolweir_protocol::Revision::{self, V2025_03_26, V2025_06_18, V2025_11_25};
 use toolweir_protocol::input::InputRequest;
 use toolweir_protocol::{
-    ClientCapabilities, Content, ContentBody, ErrorKind, Implementation, ListKind, ListPage,
-    Outcome, ResourceContents, RpcError,
+    ClientCapabilities, Content, ContentBody, Entries, ErrorKind, Implementation, ListKind,
+    ListPage, Outcome, ResourceContents, RpcError,
 };
 
 /// The client capabilities that came after `revision`.
@@ -80,7 +79,7 @@ fn content(block: &mut Content, revision: Revision) {
 /// Shapes pages of lists. The core serves an unchanged list as the same bytes each time, so the
 /// last page of tools for each revision is kept.
 #[derive(Default)]
-pub(crate) struct ListShaper(Mutex<Vec<(Revision, Bytes, Bytes)>>);
+pub(crate) struct ListShaper(Mutex<Vec<(Revision, Entries, Entries)>>);
 
 impl ListShaper {
     fn shape(&self, page: &mut ListPage, revision: Revision) {
@@ -90,7 +89,7 @@ impl ListShaper {
             }
             return;
         }
-        let is_same = |it: &&(Revision, Bytes, Bytes)| {
+        let is_same = |it: &&(Revision, Entries, Entries)| {
             it.0 == revision && std::ptr::eq(&*it.1, &*page.entries)
         };
         let known = self.0.lock().iter().find(is_same).map(|(.., shaped)| shaped.clone());
@@ -104,13 +103,13 @@ impl ListShaper {
     }
 }
 
-fn entries(page: &ListPage, revision: Revision) -> Bytes {
+fn entries(page: &ListPage, revision: Revision) -> Entries {
     let array = [b"[", &*page.entries, b"]"].concat();
     let Ok(mut entries) = serde_json::from_slice::<Vec<Map<String, Value>>>(&array) else {
         return page.entries.clone();
     };
     entries.iter_mut().for_each(|it| entry(it, page.kind, revision));
-    let array = Bytes::from(serde_json::to_vec(&entries).expect("JSON serializes"));
+    let array = Entries::new(serde_json::to_vec(&entries).expect("JSON serializes"));
     array.slice(1..array.len() - 1)
 }
 

@@ -28,7 +28,7 @@ pub use message::{Message, Notification, Rejection, Request, RequestId, Response
 pub use meta::{LogLevel, Meta, keys};
 pub use method::Method;
 pub use results::{
-    CacheHint, CacheScope, Completion, Discovery, ListPage, Outcome, PromptMessage, PromptResult,
-    Structured, ToolResult,
+    CacheHint, CacheScope, Completion, Discovery, Entries, ListPage, Outcome, PromptMessage,
+    PromptResult, Structured, ToolResult,
 };
 pub use revision::Revision;

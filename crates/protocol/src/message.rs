@@ -6,8 +6,10 @@ use std::io::Read;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::json::{Document, JsonRef, JsonType, Object, ParseError, to_line, write_str};
-use crate::{ErrorKind, Meta, Method, RpcError};
+use crate::json::{
+    Document, JsonRef, JsonType, Object, PIECE, ParseError, to_line_except, write_str,
+};
+use crate::{ErrorKind, Meta, Method, Outcome, RpcError};
 
 /// A request's id, or a progress token. `0` and `"0"` differ.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -64,16 +66,40 @@ impl RequestId {
         }
     }
 
-    /// A whole success response to this id, with room for about `size` bytes of members.
+    /// A whole success response to this id, whose result `members` writes.
+    pub fn respond(&self, members: impl FnOnce(&mut Object<'_>)) -> Vec<u8> {
+        self.success(0, 0, members)
+    }
+
+    /// A whole response to this id that carries `outcome`, and then whatever `wrap` adds.
     #[inline]
-    pub fn respond(&self, size: usize, members: impl FnOnce(&mut Object<'_>)) -> Vec<u8> {
-        let mut out = Vec::with_capacity(size + 256);
+    pub fn respond_with(&self, outcome: &Outcome, wrap: impl FnOnce(&mut Object<'_>)) -> Vec<u8> {
+        let size = outcome.min_size();
+        let (room, safe) = match outcome {
+            Outcome::List(..) => (size, size),
+            // With room for the usual escapes and the escaper's scratch space, it need not move.
+            _ => (size + size / 16 + size.min(PIECE) * 6, 0),
+        };
+        self.success(room, safe, |result| {
+            outcome.write_members(result);
+            wrap(result);
+        })
+    }
+
+    /// The first `safe` bytes of the result are known to hold no line break.
+    #[inline]
+    fn success(&self, room: usize, safe: usize, members: impl FnOnce(&mut Object<'_>)) -> Vec<u8> {
+        let mut out = Vec::with_capacity(room + 384);
         let mut response = Object::open(&mut out);
         response.raw("jsonrpc", r#""2.0""#);
         self.write(response.key("id"));
-        response.object("result", members);
+        let result = response.key("result");
+        let start = result.len();
+        let mut result = Object::open(result);
+        members(&mut result);
+        result.close();
         response.close();
-        to_line(out)
+        to_line_except(out, start..start + safe)
     }
 }
 

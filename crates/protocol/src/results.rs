@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
 use crate::input::InputRequired;
-use crate::json::Object;
+use crate::json::{Object, to_line};
 use crate::{Content, ListKind, ResourceContents, Revision, Role, ServerCapabilities};
 
 /// Who may be served a cached result.
@@ -162,13 +162,38 @@ impl Completion {
     pub const MAX_VALUES: usize = 100;
 }
 
+/// A list's entries as JSON, joined by commas, and made safe for a line once and for all.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Entries(Bytes);
+
+impl Entries {
+    /// Takes JSON values that are joined by commas.
+    pub fn new(json: Vec<u8>) -> Self {
+        Self(to_line(json).into())
+    }
+
+    /// Some of the entries, without a copy.
+    #[must_use]
+    pub fn slice(&self, bytes: std::ops::Range<usize>) -> Self {
+        Self(self.0.slice(bytes))
+    }
+}
+
+impl std::ops::Deref for Entries {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
 /// One page of a list.
 #[derive(Debug, Clone)]
 pub struct ListPage {
     /// Which list.
     pub kind: ListKind,
-    /// The entries as JSON, joined by commas.
-    pub entries: Bytes,
+    /// The entries.
+    pub entries: Entries,
     /// Where the next page starts, if there is one.
     pub next_cursor: Option<String>,
 }
@@ -238,7 +263,7 @@ impl Outcome {
     }
 
     /// Writes the members that every era's result has.
-    pub fn write_members(&self, result: &mut Object<'_>) {
+    pub(crate) fn write_members(&self, result: &mut Object<'_>) {
         match self {
             Self::Tool(tool) => {
                 result.objects("content", &tool.content, Content::write);

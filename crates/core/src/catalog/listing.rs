@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use bytes::Bytes;
 use foldhash::HashMap;
 use serde::Serialize;
+use toolweir_protocol::Entries;
+use toolweir_protocol::json::to_line;
 
 use crate::Caller;
 use crate::caller::Access;
@@ -20,7 +21,8 @@ pub(crate) struct Entry<T> {
 
 impl<T> Entry<T> {
     pub fn new(key: &str, info: &impl Serialize, access: Access, item: T) -> Self {
-        let json = serde_json::to_vec(info).expect("list entries serialize");
+        // Escaped now, so that its length is the same within a listing.
+        let json = to_line(serde_json::to_vec(info).expect("list entries serialize"));
         Self { key: key.into(), access, item, json }
     }
 }
@@ -32,7 +34,7 @@ pub(crate) struct Listing<T> {
     entries: Vec<Arc<Entry<T>>>,
     index: HashMap<Arc<str>, usize>,
     /// Every entry's JSON, each followed by a comma, so that a page is a slice of this.
-    json: Bytes,
+    json: Entries,
     /// Where each entry starts in `json`, and then where the last one ends.
     starts: Vec<usize>,
     /// The distinct scopes that the entries need. There are few.
@@ -49,7 +51,7 @@ pub(crate) struct Room {
 /// Some of a listing's entries.
 pub(crate) struct Slice<'a> {
     /// Their JSON, joined by commas.
-    pub json: Bytes,
+    pub json: Entries,
     pub count: usize,
     /// The key of the last one, if the caller may see more after it.
     pub more_after: Option<&'a str>,
@@ -67,7 +69,7 @@ impl<T> Listing<T> {
         Self {
             index: entries.iter().enumerate().map(|(at, it)| (Arc::clone(&it.key), at)).collect(),
             accesses: entries.iter().map(|entry| entry.access.clone()).collect(),
-            json: json.into(),
+            json: Entries::new(json),
             starts,
             entries,
         }
@@ -106,7 +108,7 @@ impl<T> Listing<T> {
         let fitting = ends.partition_point(|end| end - start <= room.bytes);
         let count = fitting.clamp(1, room.entries).min(ends.len());
         let Some(last) = count.checked_sub(1) else {
-            return Slice { json: Bytes::new(), count, more_after: None };
+            return Slice { json: Entries::default(), count, more_after: None };
         };
         let more_after = (count < ends.len()).then(|| &*self.entries[first + last].key);
         Slice { json: self.json.slice(start..ends[last] - 1), count, more_after }
@@ -125,6 +127,6 @@ impl<T> Listing<T> {
             (count, last) = (count + 1, Some(&*entry.key));
         }
         json.pop();
-        Slice { json: json.into(), count, more_after: last.filter(|_| more) }
+        Slice { json: Entries::new(json), count, more_after: last.filter(|_| more) }
     }
 }

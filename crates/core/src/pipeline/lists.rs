@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use toolweir_protocol::{CacheHint, ListKind, ListPage, Outcome, RpcError};
+use toolweir_protocol::{CacheHint, Entries, ListKind, ListPage, Outcome, RpcError};
 
 use super::invoke::Subject;
 use super::{Job, no_arguments};
@@ -28,7 +28,7 @@ impl Job<'_> {
         Room { entries: limits.list, bytes: limits.result / 2 }
     }
 
-    fn page(&self, kind: ListKind, entries: bytes::Bytes, next: Option<&str>) -> Outcome {
+    fn page(&self, kind: ListKind, entries: Entries, next: Option<&str>) -> Outcome {
         let offers = self.catalog.capabilities;
         let capability = match kind {
             ListKind::Tools => offers.tools,
@@ -65,13 +65,13 @@ impl Job<'_> {
         let (from, after) = Position::parse(position.as_deref());
         let fixed = match from {
             "" => self.catalog.resources.slice(self.peer.caller, after, room),
-            _ => Slice { json: bytes::Bytes::new(), count: 0, more_after: None },
+            _ => Slice { json: Entries::default(), count: 0, more_after: None },
         };
         if let Some(last) = fixed.more_after {
             return Ok(self.page(kind, fixed.json, Some(&Position::write("", Some(last)))));
         }
 
-        let (mut json, mut count, mut next) = (Vec::from(fixed.json), fixed.count, None);
+        let (mut json, mut count, mut next) = (fixed.json.to_vec(), fixed.count, None);
         for template in self.catalog.templates.iter().filter(|it| &*it.key >= from) {
             let may_list = template.access.allows(self.peer.caller);
             let Some(lister) = template.item.lister.as_ref().filter(|_| may_list) else { continue };
@@ -96,7 +96,7 @@ impl Job<'_> {
                 break;
             }
         }
-        Ok(self.page(kind, json.into(), next.as_deref()))
+        Ok(self.page(kind, Entries::new(json), next.as_deref()))
     }
 }
 

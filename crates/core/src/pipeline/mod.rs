@@ -18,8 +18,7 @@ pub use modern::Origin;
 use toolweir_protocol::headers::Headers;
 use toolweir_protocol::json::{Document, JsonRef, Object};
 use toolweir_protocol::{
-    ClientCapabilities, ListKind, LogLevel, Method, Outcome, Request, RequestId, RpcError,
-    ToolResult,
+    ClientCapabilities, ListKind, LogLevel, Method, Outcome, Request, RpcError, ToolResult,
 };
 
 use crate::catalog::Catalog;
@@ -87,15 +86,11 @@ impl Engine {
         outcome: &Outcome,
         wrap: impl Fn(&Outcome, &mut Object<'_>),
     ) -> Result<Vec<u8>, RpcError> {
-        let write = |id: &RequestId, outcome: &Outcome, size: usize| {
-            id.respond(size, |result| {
-                outcome.write_members(result);
-                wrap(outcome, result);
-            })
-        };
+        let write =
+            |outcome: &Outcome| request.id.respond_with(outcome, |result| wrap(outcome, result));
         let (limit, mut size) = (self.limits().result, outcome.min_size());
         if size <= limit {
-            let response = write(&request.id, outcome, capacity_for(size));
+            let response = write(outcome);
             if response.len() <= limit {
                 return Ok(response);
             }
@@ -109,13 +104,6 @@ impl Engine {
             Some(tool) if tool.access.is_effect() => "The effect has happened; do not repeat it.",
             _ => "Ask for less.",
         };
-        Ok(write(&request.id, &Outcome::Tool(ToolResult::error(format!("{message} {advice}"))), 0))
+        Ok(write(&Outcome::Tool(ToolResult::error(format!("{message} {advice}")))))
     }
-}
-
-/// Room for a payload, its usual escapes and the escaper's scratch space, so that the buffer need
-/// not move while it is written.
-#[inline]
-fn capacity_for(size: usize) -> usize {
-    size + size / 16 + size.min(8 * 1024) * 6 + 128
 }

@@ -11,3 +11,4 @@ mod write;
 pub use document::{Document, JsonRef, MAX_DEPTH, ParseError};
 pub use jsonschema_value::types::JsonType;
 pub use write::{Object, to_line, write_str};
+pub(crate) use write::{PIECE, to_line_except};

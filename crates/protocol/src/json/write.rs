@@ -1,10 +1,12 @@
 //! Writing JSON into one buffer, with large text and binary data on a fast path.
 
+use std::ops::Range;
+
 use base64::prelude::BASE64_STANDARD;
 use serde::Serialize;
 
 /// The escaper reserves six times its input, so long text goes through it in pieces.
-const PIECE: usize = 8 * 1024;
+pub(crate) const PIECE: usize = 8 * 1024;
 
 /// Appends `text` as a JSON string.
 #[inline]
@@ -45,9 +47,18 @@ pub(super) fn write_array<T>(
 /// Makes JSON safe for readers that split on any Unicode line break: U+2028 and U+2029 become
 /// escapes, and line ends between values become spaces.
 pub fn to_line(json: Vec<u8>) -> Vec<u8> {
+    to_line_except(json, 0..0)
+}
+
+/// The same, without looking through a part that is known to be safe.
+#[inline]
+pub(crate) fn to_line_except(json: Vec<u8>, safe: Range<usize>) -> Vec<u8> {
+    let suspects = |part: Range<usize>| {
+        memchr::memchr3_iter(0xE2, b'\n', b'\r', &json[part.clone()]).map(move |at| part.start + at)
+    };
     let mut line = Vec::new();
     let mut copied = 0;
-    for at in memchr::memchr3_iter(0xE2, b'\n', b'\r', &json) {
+    for at in suspects(0..safe.start).chain(suspects(safe.end..json.len())) {
         let (replacement, width): (&[u8], _) = match json[at..] {
             [0xE2, 0x80, 0xA8, ..] => (br"\u2028", 3),
             [0xE2, 0x80, 0xA9, ..] => (br"\u2029", 3),

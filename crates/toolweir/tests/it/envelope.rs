@@ -202,3 +202,12 @@ fn line_separators_travel_as_escapes() {
         );
     });
 }
+
+#[test]
+fn lists_hold_no_line_separators_either() {
+    let tools = ["a", "b"].map(|name| Tool::read(name, async || "").description("one\u{2028}two"));
+    on_both(&serving(tools), |link| {
+        let reply = link.ask(&request("\u{2029}", "tools/list", json!({})));
+        assert_eq!(reply["result"]["tools"][1]["description"], "one\u{2028}two");
+    });
+}
