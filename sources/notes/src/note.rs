@@ -32,6 +32,13 @@ impl Note {
     }
 }
 
+/// How far through the body, from 0 to 1, one of the needles first appears in a search text.
+pub(crate) fn first_match(search_text: &[u8], needles: &[String]) -> Option<f64> {
+    let body = search_text.split(|byte| *byte == b'\n').nth(1)?;
+    let found = needles.iter().filter_map(|needle| memchr::memmem::find(body, needle.as_bytes()));
+    Some(found.min()? as f64 / body.len() as f64)
+}
+
 /// What the search text of each note with this tag contains.
 pub(crate) fn tag_needle(tag: &str) -> String {
     format!("\u{2}{}\u{3}", fold(tag).trim())

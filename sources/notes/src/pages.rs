@@ -6,11 +6,13 @@ use toolweir::{Owner, ToolError, cursor};
 
 use crate::fold::fold;
 use crate::note::Note;
-use crate::shelf::{Selection, Shelf};
+use crate::shelf::{Selected, Selection, Shelf};
 
 /// A longer body is listed as an excerpt.
 const WHOLE_BODY: usize = 2000;
 const EXCERPT: usize = 600;
+/// How many windows are tried on each side of where a match should be.
+const NEARBY: usize = 64;
 /// How many notes are read at a time.
 const STEP: usize = 64;
 /// Room for the cursor, and for the response around the notes.
@@ -42,13 +44,13 @@ struct Listed {
 }
 
 impl Listed {
-    fn of(note: Note, needles: &[String]) -> Self {
+    fn of(Selected { note, matched_at }: Selected, needles: &[String]) -> Self {
         let Note { id, title, body, tags, version, updated_at, .. } = note;
         let (body, excerpt, omitted) = match body.len() {
             0..=WHOLE_BODY => (Some(body), None, None),
             size => {
                 let omitted = format!("The body has {size} bytes; notes_get returns all of it.");
-                (None, Some(excerpt(&body, needles).to_owned()), Some(omitted))
+                (None, Some(excerpt(&body, matched_at, needles).to_owned()), Some(omitted))
             }
         };
         Self { id, title, body, excerpt, omitted, tags, version, updated_at }
@@ -61,19 +63,24 @@ impl Listed {
     }
 }
 
-/// The first stretch of `body` that holds one of the needles, or else its start.
-fn excerpt<'a>(body: &'a str, needles: &[String]) -> &'a str {
-    let window = |start: usize| {
+/// A stretch of `body` that holds one of the needles, or else its start.
+///
+/// Folding changes lengths, so `matched_at` is only near the match. Folding the whole body again
+/// to find it exactly would cost far more than the search did.
+fn excerpt<'a>(body: &'a str, matched_at: Option<f64>, needles: &[String]) -> &'a str {
+    // Windows overlap by half, so a word that one cuts is whole in the next.
+    let window = |index: usize| {
+        let start = index * EXCERPT / 2;
         &body[body.floor_char_boundary(start)..body.floor_char_boundary(start + EXCERPT)]
     };
     let matches = |text: &&str| {
         let folded = fold(text);
         needles.iter().any(|needle| folded.contains(needle))
     };
-    // Windows overlap by half, so a word that one cuts is whole in the next.
-    let mut windows =
-        (0..body.len()).step_by(EXCERPT / 2).take_while(|_| !needles.is_empty()).map(window);
-    windows.find(matches).unwrap_or_else(|| window(0))
+    let near = matched_at.map(|fraction| (fraction * body.len() as f64) as usize / (EXCERPT / 2));
+    let outwards =
+        |near: usize| (0..NEARBY).flat_map(move |by| [near.saturating_sub(by), near + by]);
+    near.into_iter().flat_map(outwards).map(window).find(matches).unwrap_or_else(|| window(0))
 }
 
 /// What a paged tool was asked for.

@@ -8,7 +8,7 @@ use toolweir::{
 
 use crate::note::{Note, URI_PREFIX};
 use crate::on;
-use crate::shelf::{PREFIX, Selection, Shelf, no_such_note, parse_key};
+use crate::shelf::{PREFIX, Selected, Selection, Shelf, no_such_note, parse_key};
 use crate::tools::{Id, words};
 
 const MARKDOWN: &str = "text/markdown";
@@ -60,7 +60,7 @@ async fn ask_for_review(
 async fn list(shelf: Shelf, caller: Caller, page: Page) -> Result<ResourcePage, ToolError> {
     let selection = Selection { after: page.after, ..Selection::default() };
     let (notes, next) = shelf.select(caller.owner(), &selection, page.limit).await?;
-    let describe = |note: Note| ResourceInfo {
+    let describe = |Selected { note, .. }| ResourceInfo {
         mime_type: Some(MARKDOWN.into()),
         ..ResourceInfo::new(note.uri(), note.title)
     };
@@ -76,7 +76,7 @@ async fn complete(shelf: Shelf, caller: Caller, typed: Partial) -> Result<Comple
         let (notes, more_after) =
             shelf.select(caller.owner(), &selection, Completion::MAX_VALUES).await?;
         if !notes.is_empty() {
-            let values = notes.into_iter().map(|note| note.id).collect();
+            let values = notes.into_iter().map(|it| it.note.id).collect();
             return Ok(Completion { values, total: None, has_more: more_after.is_some() });
         }
     }

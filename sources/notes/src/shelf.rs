@@ -3,6 +3,7 @@
 //! Each note is two records, written together: `notes/<owner>/note/<id>` holds it as JSON, and
 //! `notes/<owner>/text/<id>` its folded text. Ids are UUIDv7, so keys sort by time of creation.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -10,7 +11,7 @@ use toolweir::protocol::excerpt;
 use toolweir::store::{Batch, Record, Scan, Store, Verdict, Version};
 use toolweir::{Owner, ToolError};
 
-use crate::note::Note;
+use crate::note::{Note, first_match};
 
 pub(crate) const PREFIX: &str = "notes/";
 
@@ -41,6 +42,12 @@ pub(crate) struct Selection {
     pub id_prefix: String,
     /// The id to resume after.
     pub after: Option<String>,
+}
+
+pub(crate) struct Selected {
+    pub note: Note,
+    /// How far through the body a needle first appears, from 0 to 1.
+    pub matched_at: Option<f64>,
 }
 
 fn note_key(owner: Owner, id: &str) -> String {
@@ -117,7 +124,7 @@ impl Shelf {
         owner: Owner,
         selection: &Selection,
         limit: usize,
-    ) -> Result<(Vec<Note>, Option<String>), ToolError> {
+    ) -> Result<(Vec<Selected>, Option<String>), ToolError> {
         let searches = !selection.needles.is_empty();
         let key = if searches { text_key } else { note_key };
         let scan = Scan {
@@ -127,16 +134,22 @@ impl Shelf {
             ..Scan::new(key(owner, &selection.id_prefix), limit)
         };
         let scanned = self.store.scan(scan).await?;
-        let id_starts = key(owner, "").len();
-        let mut notes = Vec::with_capacity(scanned.records.len());
-        for record in &scanned.records {
-            let found = match searches {
-                true => self.get(owner, &record.key[id_starts..]).await?,
-                false => owned_by(owner, record)?,
-            };
-            notes.extend(found.map(|found| found.note));
+        let id_of = |record: &Record| record.key.rsplit('/').next().unwrap_or_default().to_owned();
+        let more_after = scanned.records.last().filter(|_| scanned.more).map(id_of);
+        let (mut records, mut places) = (scanned.records, HashMap::new());
+        if searches {
+            let place = |text: &Record| first_match(&text.value, &selection.needles);
+            places = records.iter().map(|text| (id_of(text), place(text))).collect();
+            let keys = records.iter().map(|text| note_key(owner, &id_of(text)));
+            records = self.store.get_all(keys.collect()).await?;
         }
-        let last = scanned.records.last().filter(|_| scanned.more);
-        Ok((notes, last.map(|record| record.key[id_starts..].to_owned())))
+        let mut selected = Vec::with_capacity(records.len());
+        for record in &records {
+            selected.extend(owned_by(owner, record)?.map(|Found { note, .. }| Selected {
+                matched_at: places.get(&note.id).copied().flatten(),
+                note,
+            }));
+        }
+        Ok((selected, more_after))
     }
 }

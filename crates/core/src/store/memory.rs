@@ -87,8 +87,9 @@ impl Table {
 }
 
 impl Store for MemoryStore {
-    fn get(&self, key: String) -> StoreFuture<'_, Option<Record>> {
-        Box::pin(ready(Ok(self.0.lock().get(&key).cloned())))
+    fn get_all(&self, keys: Vec<String>) -> StoreFuture<'_, Vec<Record>> {
+        let table = self.0.lock();
+        Box::pin(ready(Ok(keys.iter().filter_map(|key| table.get(key)).cloned().collect())))
     }
 
     fn commit(&self, batch: Batch) -> StoreFuture<'_, Verdict> {

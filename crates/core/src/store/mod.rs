@@ -15,8 +15,13 @@ pub type StoreFuture<'a, T> = BoxFuture<'a, Result<T, StoreError>>;
 
 /// Records under ordered keys, shared by every process that opens the same store.
 pub trait Store: Send + Sync + 'static {
+    /// The records at `keys`, in that order, less those that are absent or have expired.
+    fn get_all(&self, keys: Vec<String>) -> StoreFuture<'_, Vec<Record>>;
+
     /// The record at `key`, unless there is none or it has expired.
-    fn get(&self, key: String) -> StoreFuture<'_, Option<Record>>;
+    fn get(&self, key: String) -> StoreFuture<'_, Option<Record>> {
+        Box::pin(async move { Ok(self.get_all(vec![key]).await?.pop()) })
+    }
 
     /// Applies all of a batch's writes if all its conditions hold, and otherwise none. An applied
     /// batch is durable by the time this returns.

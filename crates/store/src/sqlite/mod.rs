@@ -87,8 +87,10 @@ impl SqliteStore {
 }
 
 impl Store for SqliteStore {
-    fn get(&self, key: String) -> StoreFuture<'_, Option<Record>> {
-        Box::pin(self.read(move |connection| read::get(connection, key)))
+    fn get_all(&self, keys: Vec<String>) -> StoreFuture<'_, Vec<Record>> {
+        Box::pin(self.read(move |connection| {
+            keys.into_iter().filter_map(|key| read::get(connection, key).transpose()).collect()
+        }))
     }
 
     fn commit(&self, batch: Batch) -> StoreFuture<'_, Verdict> {

@@ -48,7 +48,9 @@ async fn a_batch_is_all_or_nothing(store: Arc<dyn Store>) {
     let refused = Batch::new().expect("b", None).expect("a", None).put("b", "2").delete("a");
     assert_eq!(store.commit(refused).await.unwrap(), Verdict::Conflict);
     assert_eq!(store.get("a".into()).await.unwrap().unwrap().value, b"1");
-    assert_eq!(store.get("b".into()).await.unwrap(), None);
+    apply(&store, Batch::new().put("c", "3")).await;
+    let found = store.get_all(vec!["c".into(), "b".into(), "a".into()]).await.unwrap();
+    assert_eq!(found.iter().map(|record| &*record.key).collect::<Vec<_>>(), ["c", "a"]);
 }
 
 async fn a_version_is_never_used_again(store: Arc<dyn Store>) {

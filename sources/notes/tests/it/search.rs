@@ -68,7 +68,7 @@ async fn search_follows_updates_and_a_tag_filter_takes_whole_tags_only() {
 #[tokio::test]
 async fn a_long_body_is_listed_as_an_excerpt_around_the_match() {
     let client = client();
-    create(&client, "long", &format!("{} máy chủ {}", "đệm ".repeat(5000), "đệm ".repeat(5000)))
+    create(&client, "long", &format!("{} máy chủ {}", "đệm ".repeat(5000), "pad ".repeat(5000)))
         .await;
     let note = &ok(&client, "notes_search", json!({ "query": "chu" })).await["notes"][0];
     assert!(note.get("body").is_none());
