@@ -56,9 +56,16 @@ pub(crate) fn to_line_except(json: Vec<u8>, safe: Range<usize>) -> Vec<u8> {
     let suspects = |part: Range<usize>| {
         memchr::memchr3_iter(0xE2, b'\n', b'\r', &json[part.clone()]).map(move |at| part.start + at)
     };
-    let mut line = Vec::new();
+    let suspects = || suspects(0..safe.start).chain(suspects(safe.end..json.len()));
+    // Dashes, arrows and curly quotes start with the same byte, so text that has any gets an
+    // exact search before it is gone through one suspect at a time.
+    let holds = |text: &str| memchr::memmem::find(&json, text.as_bytes()).is_some();
+    if suspects().next().is_none() || !["\n", "\r", "\u{2028}", "\u{2029}"].into_iter().any(holds) {
+        return json;
+    }
+    let mut line = Vec::with_capacity(json.len());
     let mut copied = 0;
-    for at in suspects(0..safe.start).chain(suspects(safe.end..json.len())) {
+    for at in suspects() {
         let (replacement, width): (&[u8], _) = match json[at..] {
             [0xE2, 0x80, 0xA8, ..] => (br"\u2028", 3),
             [0xE2, 0x80, 0xA9, ..] => (br"\u2029", 3),
@@ -68,9 +75,6 @@ pub(crate) fn to_line_except(json: Vec<u8>, safe: Range<usize>) -> Vec<u8> {
         line.extend_from_slice(&json[copied..at]);
         line.extend_from_slice(replacement);
         copied = at + width;
-    }
-    if copied == 0 {
-        return json;
     }
     line.extend_from_slice(&json[copied..]);
     line

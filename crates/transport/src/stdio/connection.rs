@@ -36,10 +36,10 @@ pub(super) struct Connection {
 /// A legacy session, and its stream of changes.
 type Legacy = (Arc<Session>, Option<AbortHandle>);
 
-/// Whose exchange it is.
+/// Whose exchange it is, with the request's id if it is for one.
 #[derive(Clone)]
 enum Party {
-    Modern(RequestId),
+    Modern(Option<RequestId>),
     Legacy(Option<RequestId>),
     /// The session's stream of changes, which answers no request.
     Listener,
@@ -116,7 +116,7 @@ impl Connection {
             (Era::Modern, message, _) => {
                 let exchange =
                     crate::modern(&self.engine, message, caller, None::<NoHeaders>, true);
-                self.start(exchange, id.map_or(Party::Legacy(None), Party::Modern));
+                self.start(exchange, Party::Modern(id));
             }
             (_, Message::Request(request), _) if request.method == Method::Initialize => {
                 self.initialize(&request, legacy);
@@ -155,7 +155,7 @@ impl Connection {
         // The lock is held until the task is registered, so that it cannot unregister first.
         let mut running = self.running.lock();
         let task = self.tasks.spawn(Arc::clone(self).go_on(exchange, party.clone())).abort_handle();
-        if let Party::Modern(id) = party {
+        if let Party::Modern(Some(id)) = party {
             running.insert(id, task.clone());
         }
         Some(task)
@@ -181,7 +181,7 @@ impl Connection {
             }
             self.out_of_time.run_until_cancelled(self.output.room()).await;
         }
-        if let Party::Modern(id) = &party {
+        if let Party::Modern(Some(id)) = &party {
             let mut running = self.running.lock();
             if running.get(id).is_some_and(|task| task.id() == tokio::task::id()) {
                 running.remove(id);
@@ -210,8 +210,8 @@ fn stopped(id: &RequestId) -> Reply {
 impl Party {
     fn id(&self) -> Option<&RequestId> {
         match self {
-            Self::Modern(id) | Self::Legacy(Some(id)) => Some(id),
-            _ => None,
+            Self::Modern(id) | Self::Legacy(id) => id.as_ref(),
+            Self::Listener => None,
         }
     }
 
