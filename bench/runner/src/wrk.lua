@@ -1,5 +1,14 @@
 -- Posts the file "request". If there is a file "expected", counts the replies that differ from it.
 
+---@class Thread
+---@field get fun(self: Thread, global: string): integer
+
+---@class Summary
+---@field requests integer
+---@field errors { status: integer, connect: integer, read: integer, write: integer, timeout: integer }
+
+---@param path string
+---@return string?
 local function read(path)
   local file = io.open(path, "rb")
   if not file then return nil end
@@ -17,17 +26,21 @@ wrong_replies = 0
 -- wrk hands replies to Lua only if response() exists, so a timed run leaves it undefined.
 local expected = read("expected")
 if expected then
+  ---@param body string
   function response(_, _, body)
     if body ~= expected then wrong_replies = wrong_replies + 1 end
   end
 end
 
+---@type Thread
 local only_thread
 
+---@param thread Thread
 function setup(thread)
   only_thread = thread
 end
 
+---@param summary Summary
 function done(summary)
   local errors = summary.errors
   print(string.format(
