@@ -195,6 +195,8 @@ pub(crate) struct Access {
 
 impl Access {
     pub fn new(source: &str, effect: bool) -> Self {
+        // Lists of scopes are parted by spaces, so no scope can hold one.
+        let source = source.replace(char::is_whitespace, "-");
         Self { write: format!("{source}:write"), read: (!effect).then(|| format!("{source}:read")) }
     }
 

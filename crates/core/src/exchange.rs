@@ -29,6 +29,7 @@ impl Reply {
 
     /// An error.
     pub fn failure(id: Option<&RequestId>, error: &RpcError) -> Self {
+        tracing::debug!(?id, code = error.kind.code(), reason = ?error.message, "refused");
         Self { error: Some(error.kind), ..Self::success(error.to_response(id)) }
     }
 }

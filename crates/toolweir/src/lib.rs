@@ -31,16 +31,18 @@ pub use toolweir_core::{
 /// The protocol's wire types, for what this crate does not re-export by name.
 pub use toolweir_protocol as protocol;
 pub use toolweir_protocol::input::{Answer, Root, Sampled, Sampling};
+pub use toolweir_protocol::notification::Filter;
 pub use toolweir_protocol::{
     Annotations, CacheHint, ClientCapabilities, Completion, Content, Icon, ListKind, LogLevel,
-    PromptMessage, PromptResult, ResourceContents, ResourceInfo, Role, ToolResult,
+    PromptInfo, PromptMessage, PromptResult, ResourceContents, ResourceInfo, Role, TemplateInfo,
+    ToolInfo, ToolResult,
 };
 #[cfg(feature = "http")]
 pub use toolweir_transport::http::{Callers, HttpOptions, HttpService, ReplyBody};
 
 /// The traits behind handlers, for writing extractors and return types of your own.
 pub mod handler {
-    pub use toolweir_core::handler::{Call, FromCall, Handler, IntoOutput, Needs, Step};
+    pub use toolweir_core::handler::{Call, FromCall, Handler, IntoOutput, Needs, Running, Step};
 }
 
 /// Where everything that outlives a request is kept.

@@ -78,6 +78,9 @@ impl<'a> Compiler<'a> {
         {
             return Err(format!("a {role:?} handler can take neither `Ask` nor `Args`"));
         }
+        if needs.repeats_arguments {
+            return Err("it takes `Args` twice; join the types with `#[serde(flatten)]`".into());
+        }
         if needs.prepares && !effect {
             return Err("it returns a `Commit`, so define it with `Tool::effect`".into());
         }

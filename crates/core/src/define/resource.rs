@@ -152,8 +152,8 @@ impl Resource {
         {
             return Err("its address must be a URI with a scheme and no spaces".into());
         }
-        if reading.handler.needs.arguments.is_some() {
-            return Err("it takes `Args`, so define it with `ResourceTemplate::new`".into());
+        if reading.handler.needs.arguments.is_some() || info.uri.contains('{') {
+            return Err("it has variables, so define it with `ResourceTemplate::new`".into());
         }
         let readable = reading.compile(compiler, info.mime_type.clone(), &common)?;
         Ok(Entry::new(&info.uri, &info, readable.operation.access.clone(), readable))

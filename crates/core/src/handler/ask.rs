@@ -20,8 +20,8 @@ use toolweir_protocol::{ClientCapabilities, RpcError};
 use super::extract::{typed, undescribed};
 use super::{Call, FromCall, Needs};
 use crate::error::Failure;
-use crate::schema::generate::Described;
-use crate::schema::{Formats, Schema, form};
+use crate::schema::generate::{Described, Input};
+use crate::schema::{Author, Schema, form};
 use crate::{Limits, Outbox, ToolError};
 
 /// Asks the person, their model or their host for input.
@@ -47,7 +47,7 @@ impl Ask {
             Some(schema) => schema,
             None => {
                 let input = Described::of::<T>().input().map_err(ToolError::internal)?;
-                let schema = Arc::new(compile_form(&input.listed)?);
+                let schema = Arc::new(compile_form(input)?);
                 Arc::clone(FORMS.lock().entry(TypeId::of::<T>()).or_insert(schema))
             }
         };
@@ -61,7 +61,11 @@ impl Ask {
         message: impl Into<String>,
         schema: &Value,
     ) -> Result<Answer<Value>, ToolError> {
-        self.fill(key, message.into(), &compile_form(schema)?)
+        self.fill(
+            key,
+            message.into(),
+            &compile_form(Input { listed: schema.clone(), enforced: schema.clone() })?,
+        )
     }
 
     fn fill<T: DeserializeOwned>(
@@ -74,7 +78,7 @@ impl Ask {
         self.0.answer(key, question, |answer| {
             elicited(answer, || {
                 let content = answer.get("content").unwrap_or(crate::pipeline::no_arguments());
-                let repaired = schema.admit(content, MAX_DEPTH)?;
+                let repaired = schema.admit(content, Author::Person, MAX_DEPTH)?;
                 typed(repaired.as_ref().map_or(content, Document::root))
             })
         })
@@ -108,9 +112,13 @@ impl Ask {
     }
 }
 
-fn compile_form(schema: &Value) -> Result<Schema, ToolError> {
-    form::restrict(schema)
-        .and_then(|form| Schema::new(form, Formats::Checked, &Limits::default()))
+/// A form shows only some of a schema's rules, but an answer is held to all of them.
+fn compile_form(input: Input) -> Result<Schema, ToolError> {
+    let mut enforced = input.enforced;
+    // Hosts may send fields that were not asked for, which the protocol says to ignore.
+    enforced.as_object_mut().map(|it| it.remove("additionalProperties"));
+    form::restrict(&input.listed)
+        .and_then(|listed| Schema::of_input(Input { listed, enforced }, &Limits::default()))
         .map_err(ToolError::internal)
 }
 

@@ -23,7 +23,7 @@ pub struct Args<T>(pub T);
 
 impl<T: DeserializeOwned + JsonSchema + 'static> FromCall for Args<T> {
     fn describe(needs: &mut Needs) {
-        needs.arguments = Some(Described::of::<T>());
+        needs.repeats_arguments |= needs.arguments.replace(Described::of::<T>()).is_some();
     }
 
     #[inline]

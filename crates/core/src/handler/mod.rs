@@ -48,6 +48,7 @@ impl Call<'_> {
 #[derive(Default, Clone)]
 pub struct Needs {
     pub(crate) arguments: Option<Described>,
+    pub(crate) repeats_arguments: bool,
     pub(crate) output: Option<Described>,
     pub(crate) states: Vec<(TypeId, &'static str)>,
     pub(crate) caller: bool,
@@ -91,7 +92,8 @@ pub type Running<O> = BoxFuture<'static, Result<Step<O>, ToolError>>;
     message = "`{Self}` is not a handler here",
     note = "each parameter must be an extractor, such as `Args<T>`, `State<T>` or `Caller`",
     note = "`Args<T>` needs `T: Deserialize + JsonSchema`, and `Json<T>` needs `T: Serialize + JsonSchema`",
-    note = "the future must be `Send`, and its output one that `IntoOutput` lists for `{O}`"
+    note = "it must be `async` and `Send`, and return what `IntoOutput` lists for `{O}`",
+    note = "in a `Result`, the error must be `ToolError` or implement `std::error::Error`"
 )]
 pub trait Handler<T, O>: Send + Sync + 'static {
     /// Records what the handler needs and gives.

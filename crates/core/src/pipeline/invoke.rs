@@ -13,6 +13,7 @@ use super::Job;
 use crate::define::Operation;
 use crate::error::Failure;
 use crate::handler::{Call, Page, Running, Step};
+use crate::schema::Author;
 use crate::{Engine, ToolError};
 
 /// What a handler is run on.
@@ -100,10 +101,14 @@ impl Job<'_> {
         };
         check_headers(arguments)?;
         let Some(schema) = &operation.input else { return Ok(None) };
-        // Prompt arguments and template variables can only be strings, so they are always converted.
-        let repaired = match self.engine.repairs() || self.request.method != Method::CallTool {
-            true => schema.admit(arguments, self.engine.limits().depth),
-            false => schema.check(arguments).map(|()| None),
+        let depth = self.engine.limits().depth;
+        let repaired = match self.request.method {
+            Method::CallTool if self.engine.repairs() => {
+                schema.admit(arguments, Author::Model, depth)
+            }
+            Method::CallTool => schema.check(arguments).map(|()| None),
+            // Prompt arguments and template variables can only be strings, so they need converting.
+            _ => schema.admit(arguments, Author::Person, depth),
         };
         let repaired =
             repaired.map_err(|it| ToolError::new(format!("Invalid arguments:\n{it}")))?;

@@ -18,7 +18,7 @@ pub use modern::Origin;
 use toolweir_protocol::headers::Headers;
 use toolweir_protocol::json::{Document, JsonRef, Object};
 use toolweir_protocol::{
-    ClientCapabilities, ListKind, LogLevel, Method, Outcome, Request, RpcError, ToolResult,
+    ClientCapabilities, ListKind, LogLevel, Method, Outcome, Request, RpcError, ToolResult, excerpt,
 };
 
 use crate::catalog::Catalog;
@@ -59,6 +59,7 @@ pub(crate) fn no_arguments() -> JsonRef<'static> {
 impl Engine {
     /// Serves one of the methods that both eras have.
     pub async fn run(&self, request: &Request, peer: &Peer<'_>) -> Result<Outcome, RpcError> {
+        tracing::debug!(id = ?request.id, method = ?excerpt(request.method.as_str()), target = ?request.target().map(excerpt).ok(), "request");
         let catalog = self.catalog();
         let job = Job { engine: self, catalog: &catalog, request, peer };
         let offers = catalog.capabilities;

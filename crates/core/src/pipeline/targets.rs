@@ -9,6 +9,7 @@ use super::{Job, no_arguments};
 use crate::ToolError;
 use crate::define::ToolEntry;
 use crate::error::Failure;
+use crate::schema::nearest;
 
 impl Job<'_> {
     #[inline]
@@ -18,7 +19,7 @@ impl Job<'_> {
 
     pub(super) async fn call_tool(&self) -> Result<Outcome, RpcError> {
         let name = self.request.target()?;
-        let tool = &self.catalog.tools.get(name).ok_or_else(|| unknown("tool", name))?.item;
+        let tool = &self.catalog.tools.get(name).ok_or_else(|| self.unknown_tool(name))?.item;
         let subject = Subject { target: name, arguments: self.arguments()?, page: None };
         match self.invoke(&tool.operation, subject).await {
             Ok(result) => Ok(Outcome::Tool(checked(tool, name, result))),
@@ -27,6 +28,16 @@ impl Job<'_> {
                 _ => Ok(Outcome::Tool(ToolResult::error(error.to_string()))),
             },
         }
+    }
+
+    #[cold]
+    fn unknown_tool(&self, name: &str) -> RpcError {
+        let visible = self.catalog.tools.iter().filter(|tool| tool.access.allows(self.peer.caller));
+        let mut error = unknown("tool", name);
+        if let Some(nearest) = nearest(name, visible.map(|tool| &*tool.key)) {
+            error.message += &format!(" (did you mean {nearest}?)");
+        }
+        error
     }
 
     pub(super) async fn get_prompt(&self) -> Result<Outcome, RpcError> {

@@ -13,7 +13,7 @@ use serde_json::Value;
 use toolweir_protocol::excerpt;
 use toolweir_protocol::json::JsonRef;
 
-use super::shape::{Shape, element_schema, member_schema, referenced};
+use super::shape::{Shape, describe_form, element_schema, member_schema, referenced};
 use super::{Formats, build};
 
 const MOST_LISTED: usize = 8;
@@ -83,13 +83,26 @@ struct Problem {
     /// Where, below the value that was visited: `.name` and `[index]` in turn.
     place: String,
     text: String,
-    /// Set if the value is of another kind altogether: how many levels down that shows.
-    mismatch: Option<usize>,
+    cause: Cause,
+}
+
+/// How strongly a problem says that a union's branch was not the one meant, the weakest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Cause {
+    /// Something further down is wrong.
+    Below,
+    /// Something about this very value is, such as a missing member.
+    Here,
+    /// A member that must have one fixed value has another.
+    WrongTag,
+    /// This value is not the fixed one.
+    NotConstant,
+    WrongType,
 }
 
 impl Problem {
     fn here(text: String) -> Self {
-        Self { place: String::new(), text, mismatch: None }
+        Self { place: String::new(), text, cause: Cause::Here }
     }
 
     fn line(&self) -> String {
@@ -119,10 +132,22 @@ impl<'s> Walk<'s> {
         }
         self.steps -= 1;
         let mut problems = self.own_problems(schema, value);
-        if problems.iter().any(|problem| problem.mismatch.is_some()) {
+        if problems.iter().any(|problem| problem.cause >= Cause::NotConstant) {
             return problems;
         }
         self.visit_parts(schema, value, level + 1, &mut problems);
+        if schema["unevaluatedProperties"] == false {
+            let shape = Shape::within(self.root, schema);
+            let unknown = value
+                .members()
+                .filter(|(name, _)| shape.member(self.root, name).types().is_empty());
+            let known = shape.member_names();
+            problems.extend(
+                unknown
+                    .take(MOST_LISTED)
+                    .map(|(name, _)| Problem::here(unknown_name(&name, &known))),
+            );
+        }
         if let Some(target) = referenced(self.root, schema) {
             let key = (std::ptr::from_ref(target), value.raw().as_ptr());
             if !self.seen.contains_key(&key) {
@@ -155,16 +180,18 @@ impl<'s> Walk<'s> {
             return Vec::new();
         };
         let quoted = quote(value);
-        let problem = |error: ValidationError<'_>| Problem {
-            mismatch: matches!(
-                error.kind(),
-                Kind::Type { .. } | Kind::Constant { .. } | Kind::Enum { .. }
-            )
-            .then_some(0),
-            ..Problem::here(match error.kind() {
-                Kind::Enum { options } => format!("{quoted} is not one of {options}"),
-                _ => error.masked_with(quoted.as_str()).to_string(),
-            })
+        let problem = |error: ValidationError<'_>| {
+            let text = error.masked_with(quoted.as_str()).to_string();
+            let (cause, text) = match error.kind() {
+                Kind::Type { .. } => (Cause::WrongType, text),
+                Kind::Constant { .. } => (Cause::NotConstant, text),
+                Kind::Enum { options } => {
+                    (Cause::Here, format!("{quoted} is not one of {options}"))
+                }
+                Kind::Format { format } => (Cause::Here, text + example(format)),
+                _ => (Cause::Here, text),
+            };
+            Problem { cause, ..Problem::here(text) }
         };
         rules.iter_errors(value.node()).map(problem).collect()
     }
@@ -189,7 +216,10 @@ impl<'s> Walk<'s> {
                 (Some(Value::Bool(false)), Ok(name))
                     if schema["properties"].get(&**name).is_none() =>
                 {
-                    problems.push(Problem::here(unknown_name(name, schema)));
+                    problems.push(Problem::here(unknown_name(
+                        name,
+                        &Shape::Own(schema).member_names(),
+                    )));
                 }
                 (Some(inner), _) => {
                     problems.extend(self.visit(inner, part, level).into_iter().map(|it| {
@@ -200,7 +230,11 @@ impl<'s> Walk<'s> {
                         Problem {
                             place: step + &it.place,
                             text: it.text,
-                            mismatch: it.mismatch.map(|levels| levels + 1),
+                            cause: if it.cause == Cause::NotConstant {
+                                Cause::WrongTag
+                            } else {
+                                Cause::Below
+                            },
                         }
                     }))
                 }
@@ -215,32 +249,51 @@ impl<'s> Walk<'s> {
         value: JsonRef<'_>,
         level: usize,
     ) -> Vec<Problem> {
-        let mut failures = Vec::new();
-        for branch in branches {
-            match self.visit(branch, value, level) {
-                fits if fits.is_empty() => return fits,
-                problems => failures.push(problems),
-            }
+        let mut failures: Vec<_> = branches.iter().map(|it| self.visit(it, value, level)).collect();
+        let fitting = failures.iter().filter(|problems| problems.is_empty()).count();
+        let are_forms =
+            value.is_object() && branches.iter().all(|it| it.get("properties").is_some());
+        let forms = || branches.iter().map(describe_form).collect::<Vec<_>>().join("; or ");
+        if fitting > 1
+            && are_forms
+            && schema["oneOf"].as_array().is_some_and(|it| std::ptr::eq(&**it, branches))
+        {
+            return vec![Problem::here(format!("give the fields of just one form: {}", forms()))];
         }
-        // A branch of another type, or with another tag, is not the one that was meant.
-        let was_meant = |problems: &&Vec<Problem>| {
-            problems.iter().all(|it| it.mismatch.is_none_or(|levels| levels > 1))
-        };
-        let meant: Vec<_> = failures.iter().filter(was_meant).collect();
+        if fitting > 0 {
+            return Vec::new();
+        }
+        // If one branch came closer than all the others, it is the one that was meant.
+        let distance = |problems: &Vec<Problem>| problems.iter().map(|it| it.cause).max();
+        let closest = failures.iter().map(distance).min().flatten();
+        failures.retain(|problems| distance(problems) == closest);
         let choices = Shape::within(self.root, schema).choices();
-        let text = match &meant[..] {
-            [only] => return only.to_vec(),
-            [] if choices.len() > 1 && value.raw().starts_with(b"\"") => {
+        let text = match &mut failures[..] {
+            [only] => return std::mem::take(only),
+            _ if are_forms && closest > Some(Cause::Below) => {
+                format!("give the fields of one form: {}", forms())
+            }
+            _ if choices.len() > 1 && value.raw().starts_with(b"\"") => {
                 format!("{} is not one of {}", quote(value), Value::from(choices))
             }
-            _ => {
-                let listed = if meant.is_empty() { failures.iter().collect() } else { meant };
-                let forms: Vec<_> =
-                    listed.iter().take(MOST_LISTED).map(|it| it[0].line()).collect();
-                cut(format!("fits none of the allowed forms ({})", forms.join("; or ")))
+            all => {
+                let mut lines: Vec<_> =
+                    all.iter().take(MOST_LISTED).map(|it| it[0].line()).collect();
+                lines.dedup();
+                lines.join("; or ")
             }
         };
-        vec![Problem::here(text)]
+        vec![Problem::here(cut(text))]
+    }
+}
+
+fn example(format: &str) -> &'static str {
+    match format {
+        "date-time" => ", such as \"2026-03-01T09:30:00Z\"",
+        "date" => ", such as \"2026-03-01\"",
+        "time" => ", such as \"09:30:00Z\"",
+        "duration" => ", such as \"PT30M\"",
+        _ => "",
     }
 }
 
@@ -249,18 +302,23 @@ fn quote(value: JsonRef<'_>) -> String {
     excerpt(&String::from_utf8_lossy(&raw[..raw.len().min(256)])).into_owned()
 }
 
-fn unknown_name(name: &str, schema: &Value) -> String {
+fn unknown_name(name: &str, known: &[&str]) -> String {
     let name = excerpt(name);
-    let known: Vec<&str> =
-        schema["properties"].as_object().into_iter().flatten().map(|it| it.0.as_str()).collect();
-    let likeness = |other: &str| strsim::jaro_winkler(&name.to_lowercase(), &other.to_lowercase());
-    match known.iter().max_by(|left, right| likeness(left).total_cmp(&likeness(right))) {
-        None => format!("unknown name {name:?}; no names are allowed here"),
-        Some(nearest) if likeness(nearest) > 0.7 => {
-            format!("unknown name {name:?} (did you mean {nearest:?}?)")
-        }
-        Some(_) => format!("unknown name {name:?}; the names are {}", known.join(", ")),
+    match nearest(&name, known.iter().copied()) {
+        Some(nearest) => format!("unknown name {name:?} (did you mean {nearest:?}?)"),
+        None if known.is_empty() => format!("unknown name {name:?}; no names are allowed here"),
+        None => format!("unknown name {name:?}; the names are {}", known.join(", ")),
     }
+}
+
+/// The known name that `name` is most likely a slip for, if any is close.
+pub(crate) fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let name = excerpt(name).to_lowercase();
+    let scored = known.map(|other| (strsim::jaro_winkler(&name, &other.to_lowercase()), other));
+    scored
+        .filter(|(score, _)| *score > 0.8)
+        .max_by(|left, right| left.0.total_cmp(&right.0))
+        .map(|it| it.1)
 }
 
 fn cut(mut text: String) -> String {

@@ -1,7 +1,8 @@
 //! Schemas from Rust types, in the subset that every host accepts.
 //!
 //! Hosts drop or reject tools for `$schema`, boolean schemas, arrays without `items`, unions with
-//! `null`, and combinators at the root. The last are left out of the listing but still enforced.
+//! `null`, and combinators at the root. So a type's arguments have two schemas: a plain one that
+//! is listed, and an exact one that is enforced.
 
 use std::any::TypeId;
 
@@ -9,9 +10,8 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value, json};
 
-use super::shape::listed_values;
-
-const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
+use super::flatten;
+use super::shape::COMBINATORS;
 
 /// A Rust type that can describe itself.
 #[derive(Clone, Copy)]
@@ -34,7 +34,6 @@ impl Described {
     fn generate(self, settings: SchemaSettings) -> Value {
         let settings = settings.with(|it| (it.meta_schema, it.inline_subschemas) = (None, true));
         let mut schema = (self.describe)(settings.into_generator()).to_value();
-        walk(&mut schema, &mut make_portable);
         // The root's title is only the type's name.
         schema.as_object_mut().map(|root| root.remove("title"));
         schema
@@ -42,25 +41,22 @@ impl Described {
 
     /// What the type writes.
     pub fn output(self) -> Value {
-        self.generate(SchemaSettings::draft2020_12().for_serialize())
+        let mut schema = self.generate(SchemaSettings::draft2020_12().for_serialize());
+        walk(&mut schema, &mut make_portable);
+        schema
     }
 
     /// What the type accepts as arguments. Unknown names are refused.
     pub fn input(self) -> Result<Input, String> {
-        let mut schema = self.generate(SchemaSettings::draft2020_12());
-        walk(&mut schema, &mut omit_instead_of_null);
-        walk(&mut schema, &mut split_type_unions);
-        let mut extended = Vec::new();
-        walk(&mut schema, &mut |it| {
-            extended.extend(it.get("$ref").filter(|_| it.contains_key("properties")).cloned());
-        });
-        close(&mut schema, false);
-        // A definition that gains members where it is used cannot refuse them itself.
-        for pointer in extended.iter().filter_map(|it| it.as_str()?.strip_prefix('#')) {
-            let definition = schema.pointer_mut(pointer).and_then(Value::as_object_mut);
-            definition.map(|it| it.remove("additionalProperties"));
-        }
-        flatten_root(schema)
+        let mut listed = self.generate(SchemaSettings::draft2020_12());
+        let mut enforced = listed.clone();
+        walk(&mut enforced, &mut bound_numbers);
+        close_all(&mut enforced, true);
+        walk(&mut listed, &mut make_portable);
+        walk(&mut listed, &mut omit_instead_of_null);
+        walk(&mut listed, &mut split_type_unions);
+        close_all(&mut listed, false);
+        Ok(Input { listed: flatten::root(listed)?, enforced })
     }
 }
 
@@ -112,7 +108,24 @@ fn make_portable(schema: &mut Map<String, Value>) {
     }
 }
 
-/// An optional field is offered as one to leave out. Repair reads a `null` there as that.
+/// Holds numbers to the range of their Rust type. Serde would fail on most, but it takes such a
+/// failure in a flattened `Option` for `None`, and makes too large an `f32` infinite.
+fn bound_numbers(schema: &mut Map<String, Value>) {
+    let (least, most): (Value, Value) = match schema.get("format").and_then(Value::as_str) {
+        Some("int32") => (i32::MIN.into(), i32::MAX.into()),
+        Some("uint32") => (0.into(), u32::MAX.into()),
+        Some("int64") => (i64::MIN.into(), i64::MAX.into()),
+        Some("uint64") => (0.into(), u64::MAX.into()),
+        Some("int") => (isize::MIN.into(), isize::MAX.into()),
+        Some("uint") => (0.into(), usize::MAX.into()),
+        Some("float") => (f32::MIN.into(), f32::MAX.into()),
+        _ => return,
+    };
+    schema.entry("minimum").or_insert(least);
+    schema.entry("maximum").or_insert(most);
+}
+
+/// An optional field is offered as one to leave out, though `null` is taken too.
 fn omit_instead_of_null(schema: &mut Map<String, Value>) {
     let required = schema.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
     let Some(Value::Object(properties)) = schema.get_mut("properties") else { return };
@@ -157,84 +170,45 @@ fn split_type_unions(schema: &mut Map<String, Value>) {
     schema.insert("anyOf".into(), names.into_iter().map(branch).collect());
 }
 
-/// Makes objects refuse unknown members, except where several schemas share one object's members.
-fn close(schema: &mut Value, shares_members: bool) {
+/// Makes objects refuse unknown members. Where several schemas share one object's members, that
+/// takes `unevaluatedProperties`, which only an `exact` schema may have.
+fn close_all(schema: &mut Value, exact: bool) {
+    let mut extended = Vec::new();
+    walk(schema, &mut |it| {
+        extended.extend(it.get("$ref").filter(|_| it.contains_key("properties")).cloned())
+    });
+    close(schema, false, exact);
+    // A definition that gains members where it is used cannot refuse them itself.
+    for pointer in extended.iter().filter_map(|it| it.as_str()?.strip_prefix('#')) {
+        if let Some(definition) = schema.pointer_mut(pointer) {
+            reopen(definition);
+        }
+    }
+}
+
+fn close(schema: &mut Value, is_shared: bool, exact: bool) {
     let Some(object) = schema.as_object_mut() else { return };
-    let composed = COMBINATORS.iter().chain(&["$ref"]).any(|it| object.contains_key(*it));
-    let has_members = object.contains_key("properties");
-    if has_type(object, "object") && !composed && !shares_members {
-        object.entry("additionalProperties").or_insert(false.into());
+    let count = |keywords: &[&str]| keywords.iter().filter(|it| object.contains_key(**it)).count();
+    let composed = count(&COMBINATORS) + count(&["$ref"]);
+    let shares = composed + count(&["properties"]) > 1 || object.contains_key("allOf");
+    if has_type(object, "object") && !is_shared && !object.contains_key("additionalProperties") {
+        if composed == 0 {
+            object.insert("additionalProperties".into(), false.into());
+        } else if exact {
+            object.insert("unevaluatedProperties".into(), false.into());
+        }
     }
+    let shares = shares || is_shared || (composed > 0 && has_type(object, "object"));
     for (keyword, child) in children(object) {
-        let is_branch = COMBINATORS.contains(&keyword);
-        close(child, keyword == "allOf" || (is_branch && (has_members || shares_members)));
+        close(child, shares && COMBINATORS.contains(&keyword), exact);
     }
 }
 
-/// Lists the root as one plain object with the members of all its branches.
-fn flatten_root(schema: Value) -> Result<Input, String> {
-    let merged = Members::of(&schema)
-        .ok_or("arguments must be a struct, a map, or an enum whose variants are structs")?;
-    let mut listed = schema.as_object().cloned().unwrap_or_default();
-    let combinators: Vec<_> =
-        COMBINATORS.into_iter().filter_map(|it| listed.remove_entry(it)).collect();
-    listed.insert("type".into(), "object".into());
-    listed.insert("properties".into(), merged.properties.into());
-    if !merged.required.is_empty() {
-        listed.insert("required".into(), merged.required.into());
-    }
-    if !combinators.is_empty() && !merged.open {
-        listed.insert("additionalProperties".into(), false.into());
-    }
-    let enforced = listed.clone().into_iter().chain(combinators).collect();
-    Ok(Input { listed: listed.into(), enforced: Value::Object(enforced) })
-}
-
-struct Members {
-    properties: Map<String, Value>,
-    required: Vec<Value>,
-    /// Whether some branch takes members that it does not name.
-    open: bool,
-}
-
-impl Members {
-    /// `None` if some branch is not an object.
-    fn of(schema: &Value) -> Option<Self> {
-        if schema.get("type").is_some_and(|name| name != "object") {
-            return None;
-        }
-        let others = schema.get("additionalProperties").is_some_and(|it| *it != false);
-        let mut members = Self {
-            properties: schema["properties"].as_object().cloned().unwrap_or_default(),
-            required: schema["required"].as_array().cloned().unwrap_or_default(),
-            open: others || schema.get("$ref").or(schema.get("patternProperties")).is_some(),
-        };
-        for keyword in COMBINATORS {
-            let branches = schema[keyword].as_array().into_iter().flatten().map(Self::of);
-            let branches: Vec<Self> = branches.collect::<Option<_>>()?;
-            for name in branches.iter().flat_map(|branch| &branch.required) {
-                let always =
-                    keyword == "allOf" || branches.iter().all(|it| it.required.contains(name));
-                if always && !members.required.contains(name) {
-                    members.required.push(name.clone());
-                }
-            }
-            branches.into_iter().for_each(|branch| members.absorb(branch));
-        }
-        Some(members)
-    }
-
-    fn absorb(&mut self, branch: Self) {
-        self.open |= branch.open;
-        for (name, new) in branch.properties {
-            let old = self.properties.entry(name).or_insert_with(|| new.clone());
-            let is_tag = |it: &Value| it["type"] == "string" && listed_values(it).next().is_some();
-            if is_tag(old) && is_tag(&new) && *old != new {
-                let tags: Vec<_> = listed_values(old).chain(listed_values(&new)).cloned().collect();
-                *old = json!({ "type": "string", "enum": tags });
-            } else if *old != new {
-                *old = json!({ "anyOf": [old.take(), new] });
-            }
-        }
-    }
+fn reopen(schema: &mut Value) {
+    let Some(object) = schema.as_object_mut() else { return };
+    let closers = ["additionalProperties", "unevaluatedProperties"];
+    object.retain(|keyword, value| !(closers.contains(&keyword.as_str()) && *value == false));
+    children(object)
+        .filter(|(keyword, _)| COMBINATORS.contains(keyword))
+        .for_each(|(_, branch)| reopen(branch));
 }

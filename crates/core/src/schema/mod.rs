@@ -1,13 +1,16 @@
 //! JSON Schemas: compiled once, within limits, and never reaching the network or the disk.
 
 mod explain;
+mod flatten;
 pub(crate) mod form;
 pub(crate) mod generate;
 mod repair;
 pub(crate) mod shape;
 
+pub(crate) use explain::nearest;
 use jsonschema::json::JsonText;
 use jsonschema::{PatternOptions, Validator};
+pub(crate) use repair::Author;
 use serde_json::Value;
 use toolweir_protocol::json::{Document, JsonRef};
 
@@ -19,8 +22,8 @@ const PATTERN_BYTES: usize = 4 << 20;
 /// A schema, as it is listed and as it is enforced.
 pub(crate) struct Schema {
     listed: Value,
-    /// Set where there are rules that hosts could not take in a listing.
-    stricter: Option<Value>,
+    /// Set where the exact rules are more than hosts could take in a listing.
+    exact: Option<Value>,
     formats: Formats,
     validator: Validator<JsonText>,
 }
@@ -38,18 +41,19 @@ impl Schema {
         Ok(Self {
             validator: compile(&schema, formats, limits)?,
             listed: schema,
-            stricter: None,
+            exact: None,
             formats,
         })
     }
 
-    /// Compiles a type's arguments.
+    /// Compiles a type's arguments. An author who gives a field a format means it to be checked.
     pub fn of_input(input: generate::Input, limits: &Limits) -> Result<Self, String> {
-        let mut schema = Self::new(input.enforced, Formats::AsTheDialectSays, limits)?;
-        if schema.listed != input.listed {
-            schema.stricter = Some(std::mem::replace(&mut schema.listed, input.listed));
-        }
-        Ok(schema)
+        let enforced = Self::new(input.enforced, Formats::Checked, limits)?;
+        Ok(Self { listed: input.listed, exact: Some(enforced.listed), ..enforced })
+    }
+
+    fn enforced(&self) -> &Value {
+        self.exact.as_ref().unwrap_or(&self.listed)
     }
 
     pub fn listed(&self) -> &Value {
@@ -62,17 +66,21 @@ impl Schema {
         if self.validator.is_valid(value.node()) {
             return Ok(());
         }
-        let enforced = self.stricter.as_ref().unwrap_or(&self.listed);
-        Err(explain::violations(enforced, &self.validator, self.formats, value))
+        Err(explain::violations(self.enforced(), &self.validator, self.formats, value))
     }
 
     /// Validates `value`, or else its one lossless repair, which is then returned.
     #[inline]
-    pub fn admit(&self, value: JsonRef<'_>, depth: usize) -> Result<Option<Document>, String> {
+    pub fn admit(
+        &self,
+        value: JsonRef<'_>,
+        author: Author,
+        depth: usize,
+    ) -> Result<Option<Document>, String> {
         if self.validator.is_valid(value.node()) {
             return Ok(None);
         }
-        let repaired = repair::repair(&self.listed, value, depth);
+        let repaired = repair::repair(self.enforced(), value, author, depth);
         self.check(repaired.as_ref().map_or(value, Document::root)).map(|()| repaired)
     }
 }

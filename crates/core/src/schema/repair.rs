@@ -12,9 +12,22 @@ use super::shape::Shape;
 /// How many values are looked at. No model writes more, and it bounds the cost of a bad request.
 const PLACES: usize = 50_000;
 
+/// Who wrote a value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Author {
+    Model,
+    /// Through a host's text fields, where one that is left blank arrives as `""`.
+    Person,
+}
+
 /// The repaired value, if anything was repaired. It has yet to be validated.
-pub(super) fn repair(root: &Value, value: JsonRef<'_>, depth: usize) -> Option<Document> {
-    let mut repair = Repair { root, changed: false, places: PLACES };
+pub(super) fn repair(
+    root: &Value,
+    value: JsonRef<'_>,
+    author: Author,
+    depth: usize,
+) -> Option<Document> {
+    let mut repair = Repair { root, author, changed: false, places: PLACES };
     let mut out = Vec::with_capacity(value.raw().len());
     repair.write(&Shape::of(root), value, depth, &mut out);
     repair.changed.then(|| Document::parse(out.into(), depth).ok())?
@@ -22,6 +35,7 @@ pub(super) fn repair(root: &Value, value: JsonRef<'_>, depth: usize) -> Option<D
 
 struct Repair<'s> {
     root: &'s Value,
+    author: Author,
     changed: bool,
     places: usize,
 }
@@ -42,7 +56,7 @@ impl<'s> Repair<'s> {
                         continue;
                     }
                     let inner = shape.member(self.root, &name);
-                    if member.is_null() && !shape.requires(&name) && is_omissible(&inner) {
+                    if self.stands_for_nothing(&inner, member) && !shape.requires(&name) {
                         (self.changed, self.places) = (true, self.places - 1);
                     } else {
                         self.write(&inner, member, depth, object.escaped_key(&name));
@@ -75,12 +89,18 @@ impl<'s> Repair<'s> {
             },
         }
     }
-}
 
-/// A member that can have no type at all is unknown, and the error should say so.
-fn is_omissible(member: &Shape<'_>) -> bool {
-    let types = member.types();
-    !types.is_empty() && !types.contains(JsonType::Null)
+    fn stands_for_nothing(&self, shape: &Shape<'_>, value: JsonRef<'_>) -> bool {
+        let is_blank = self.author == Author::Person && value.raw() == br#""""#;
+        // A member that can have no type at all is unknown, and the error should say so.
+        (value.is_null() || is_blank)
+            && !shape.types().is_empty()
+            && !if is_blank {
+                shape.takes_empty_text()
+            } else {
+                shape.types().contains(JsonType::Null)
+            }
+    }
 }
 
 /// The value that a string spells, if the schema wants that and not a string.

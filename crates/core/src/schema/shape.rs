@@ -7,6 +7,8 @@ use jsonschema::JsonTypeSet;
 use serde_json::Value;
 use toolweir_protocol::json::JsonType;
 
+pub(super) const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
+
 /// How many subschemas one place may draw on. It also ends cycles of `$ref`.
 const BUDGET: usize = 256;
 
@@ -35,9 +37,13 @@ impl<'s> Shape<'s> {
         }
         let Some(left) = budget.checked_sub(1) else { return Self::All(Vec::new()) };
         *budget = left;
-        let mut all = vec![Self::Own(schema)];
+        // A bare reference adds nothing of its own, so two of them to one target are one shape.
+        let is_bare =
+            |it: &serde_json::Map<_, _>| it.keys().all(|key| key == "$ref" || key == "description");
+        let mut all =
+            Vec::from_iter((!schema.as_object().is_some_and(is_bare)).then_some(Self::Own(schema)));
         all.extend(referenced(root, schema).map(|target| Self::expand(root, target, budget)));
-        for keyword in ["allOf", "anyOf", "oneOf"] {
+        for keyword in COMBINATORS {
             let Some(branches) = schema[keyword].as_array() else { continue };
             let branches = branches.iter().map(|it| Self::expand(root, it, budget)).collect();
             all.push(if keyword == "allOf" { Self::All(branches) } else { Self::Any(branches) });
@@ -56,6 +62,13 @@ impl<'s> Shape<'s> {
 
     /// The shape of the member `name`, if the value here is an object.
     pub fn member(&self, root: &'s Value, name: &str) -> Self {
+        let schemas = self.schemas();
+        // Then a branch that does not name the member does not allow it either.
+        if schemas.iter().any(|it| it["unevaluatedProperties"] == false) {
+            let mut budget = BUDGET;
+            let named = schemas.into_iter().filter_map(|it| member_schema(it, name));
+            return Self::any(named.map(|it| Self::expand(root, it, &mut budget)).collect());
+        }
         self.descend(root, JsonType::Object, &mut { BUDGET }, &|it| member_schema(it, name))
     }
 
@@ -92,12 +105,28 @@ impl<'s> Shape<'s> {
         if shapes.len() == 1 { shapes.remove(0) } else { Self::All(shapes) }
     }
 
-    fn any(mut shapes: Vec<Self>) -> Self {
+    fn any(shapes: Vec<Self>) -> Self {
         if shapes.iter().any(Self::allows_anything) {
             return Self::All(Vec::new());
         }
-        shapes.retain(|shape| !shape.allows_nothing());
-        if shapes.len() == 1 { shapes.remove(0) } else { Self::Any(shapes) }
+        let mut distinct: Vec<Self> = Vec::new();
+        for shape in shapes {
+            if !shape.allows_nothing() && !distinct.iter().any(|other| other.is(&shape)) {
+                distinct.push(shape);
+            }
+        }
+        if distinct.len() == 1 { distinct.remove(0) } else { Self::Any(distinct) }
+    }
+
+    fn is(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Own(left), Self::Own(right)) => std::ptr::eq(*left, *right),
+            (Self::All(left), Self::All(right)) | (Self::Any(left), Self::Any(right)) => {
+                left.len() == right.len()
+                    && left.iter().zip(right).all(|(left, right)| left.is(right))
+            }
+            _ => false,
+        }
     }
 
     pub fn allows_anything(&self) -> bool {
@@ -137,6 +166,17 @@ impl<'s> Shape<'s> {
         names
     }
 
+    /// Whether the empty string can be meant as a value here, and not as a field left blank.
+    pub fn takes_empty_text(&self) -> bool {
+        let narrows = |it: &&Value| {
+            ["enum", "const", "format", "pattern", "minLength"]
+                .iter()
+                .any(|key| it.get(key).is_some())
+        };
+        self.types().contains(JsonType::String)
+            && (self.choices().contains(&"") || !self.schemas().iter().any(narrows))
+    }
+
     /// The strings that `enum` and `const` offer here.
     pub fn choices(&self) -> Vec<&'s str> {
         self.schemas().into_iter().flat_map(listed_values).filter_map(Value::as_str).collect()
@@ -150,9 +190,29 @@ pub(super) fn referenced<'s>(root: &'s Value, schema: &Value) -> Option<&'s Valu
 
 /// The subschema that one schema object has for the member `name`.
 pub(super) fn member_schema<'s>(schema: &'s Value, name: &str) -> Option<&'s Value> {
-    let others =
-        schema.get("additionalProperties").filter(|_| schema.get("patternProperties").is_none());
+    let others = schema.get("additionalProperties");
+    let others = match schema["patternProperties"].as_object() {
+        None => others,
+        // Any name that is allowed at all fits the one pattern, as in a map with integer keys.
+        Some(patterns) if patterns.len() == 1 && others == Some(&Value::Bool(false)) => {
+            patterns.values().next()
+        }
+        Some(_) => None,
+    };
     schema["properties"].get(name).or(others)
+}
+
+/// One branch of a union, as the members that it takes: `kind = "circle", radius, [label]`.
+pub(super) fn describe_form(branch: &Value) -> String {
+    let describe = |(name, schema): (&String, &Value)| match schema.get("const") {
+        Some(tag) => (0, format!("{name} = {tag}")),
+        None if Shape::Own(branch).requires(name) => (1, name.clone()),
+        None => (2, format!("[{name}]")),
+    };
+    let mut members: Vec<_> =
+        branch["properties"].as_object().into_iter().flatten().map(describe).collect();
+    members.sort();
+    members.into_iter().map(|(_, member)| member).collect::<Vec<_>>().join(", ")
 }
 
 /// The subschema that one schema object has for the element at `index`.

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use serde::de::value::{CowStrDeserializer, MapAccessDeserializer, MapDeserializer};
 use serde::de::{self, Deserializer, Error as _, IntoDeserializer, Visitor};
 use serde::forward_to_deserialize_any;
-use serde_json::{Error, Value};
+use serde_json::Error;
 
 use super::{JsonRef, JsonType};
 
@@ -70,7 +70,15 @@ impl<'de> Deserializer<'de> for JsonRef<'de> {
                 Ok(value)
             }
             _ => match (self.as_number(), self.as_bool()) {
-                (Some(number), _) => number.deserialize_any(visitor),
+                // Under `flatten` and in tagged enums serde reads this way first, and it would then
+                // refuse `2.0` for an integer.
+                (Some(number), _) => {
+                    match number.is_f64().then(|| self.as_integer()?.try_into().ok()).flatten() {
+                        Some(whole @ 0..) => visitor.visit_u64(whole as u64),
+                        Some(whole) => visitor.visit_i64(whole),
+                        None => number.deserialize_any(visitor),
+                    }
+                }
                 (_, Some(flag)) => visitor.visit_bool(flag),
                 _ => visitor.visit_unit(),
             },
@@ -78,6 +86,14 @@ impl<'de> Deserializer<'de> for JsonRef<'de> {
     }
 
     all_integers!();
+
+    #[inline]
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self.as_number() {
+            Some(number) => number.deserialize_any(visitor),
+            None => self.deserialize_any(visitor),
+        }
+    }
 
     #[inline]
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -89,9 +105,13 @@ impl<'de> Deserializer<'de> for JsonRef<'de> {
         name: &'static str,
         visitor: V,
     ) -> Result<V::Value, Error> {
-        // `RawValue` speaks a private protocol that only `serde_json`'s own types know.
+        // `RawValue` speaks a private protocol that only `serde_json`'s own types know. It gets
+        // the canonical text, which keeps every digit but, like validation, one value for a key.
         if name.starts_with("$serde_json") {
-            return Value::deserialize_newtype_struct(self.to_value(), name, visitor);
+            let mut text = Vec::new();
+            self.write_canonical(&mut text);
+            return serde_json::Deserializer::from_reader(&*text)
+                .deserialize_newtype_struct(name, visitor);
         }
         visitor.visit_newtype_struct(self)
     }
@@ -116,7 +136,7 @@ impl<'de> Deserializer<'de> for JsonRef<'de> {
     }
 
     forward_to_deserialize_any! {
-        bool f32 f64 char str string bytes byte_buf unit unit_struct seq tuple tuple_struct map
+        bool f32 char str string bytes byte_buf unit unit_struct seq tuple tuple_struct map
         struct identifier
     }
 }

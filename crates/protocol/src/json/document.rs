@@ -8,7 +8,7 @@ use jsonschema_value::types::JsonType;
 use jsonschema_value::{
     Array, JsonText, JsonTextDocument, JsonTextNode, LazyInstance, Node, Object,
 };
-use serde_json::{Number, Value};
+use serde_json::Number;
 
 /// The deepest nesting that can be indexed, whatever limit is asked for.
 pub const MAX_DEPTH: usize = 127;
@@ -144,7 +144,10 @@ impl<'a> JsonRef<'a> {
         let number = self.as_number()?;
         number.as_i128().or_else(|| {
             let float = number.as_f64()?;
-            (float.fract() == 0.0 && float.abs() < EXACT).then_some(float as i128)
+            if float.abs() >= EXACT {
+                return str::from_utf8(self.raw()).ok()?.parse().ok();
+            }
+            (float.fract() == 0.0).then_some(float as i128)
         })
     }
 
@@ -199,11 +202,6 @@ impl<'a> JsonRef<'a> {
             LazyInstance::Deferred { bytes, .. } => bytes,
             LazyInstance::Ready(_) => unreachable!("indexed text defers every value"),
         }
-    }
-
-    /// A copy of the value as a tree.
-    pub fn to_value(self) -> Value {
-        self.0.to_value().into_owned()
     }
 
     /// Writes the value with sorted keys and one spelling for strings and whole numbers, so that

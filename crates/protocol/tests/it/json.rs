@@ -13,7 +13,9 @@ fn any_json() -> impl Strategy<Value = Value> {
         any::<bool>().prop_map(Value::from),
         any::<i64>().prop_map(Value::from),
         any::<u64>().prop_map(Value::from),
-        any::<f64>().prop_map(Value::from),
+        any::<f64>()
+            .prop_filter("whole ones are read as integers", |it| it.fract() != 0.0)
+            .prop_map(Value::from),
         r#"[\[\]{}"\\\n\u{2028}é😀a]{0,200}"#.prop_map(Value::from),
     ];
     leaf.prop_recursive(6, 48, 5, |inner| {
@@ -114,13 +116,14 @@ fn typed_values_cover_serde_s_data_model() {
         raw: Box<serde_json::value::RawValue>,
     }
     let text = r#"{"whole": 5.0, "shapes": ["Dot", {"Line": [1, 2]}, {"Box": {"side": 3}}],
-        "by_number": {"-1": "é"}, "by_shape": {"Dot": null}, "raw": {"k": 1, "k": 2}}"#;
+        "by_number": {"-1": "é"}, "by_shape": {"Dot": null}, "raw": {"k": 1, "k": 12345678901234567890123.10}}"#;
     let all = All::deserialize(document(text).root()).unwrap();
     assert_eq!(all.whole, 5);
     assert_eq!(all.shapes, [Shape::Dot, Shape::Line(1, 2), Shape::Box { side: 3 }]);
     assert_eq!((all.by_number, all.by_shape), ([(-1, 'é')].into(), [(Shape::Dot, ())].into()));
-    assert_eq!(all.raw.get(), r#"{"k":2}"#);
+    assert_eq!(all.raw.get(), r#"{"k":12345678901234567890123.10}"#);
 
+    assert_eq!(i128::deserialize(document(&i128::MAX.to_string()).root()).unwrap(), i128::MAX);
     assert!(<(u8, u8)>::deserialize(document("[1, 2, 3]").root()).is_err());
     assert!(u8::deserialize(document("1.5").root()).is_err());
     assert!(<BTreeMap<u8, u8>>::deserialize(document(r#"{"1": 1, "01": 2}"#).root()).is_err());

@@ -137,13 +137,15 @@ fn a_value_that_fits_the_schema_but_not_its_type_is_named() {
     #[derive(serde::Deserialize, schemars::JsonSchema)]
     struct Count {
         count: u32,
+        #[expect(dead_code)]
+        address: Option<std::net::SocketAddr>,
     }
     let server = serving([Tool::read("mirror", async |Args(it): Args<Count>| Json(it.count))]);
     assert_eq!(seen_by(&server, json!({ "count": 2.0 })), Ok(json!(2)));
     assert!(
-        seen_by(&server, json!({ "count": 1_u64 << 40 }))
+        seen_by(&server, json!({ "count": 1, "address": "x" }))
             .unwrap_err()
-            .contains("count: invalid value")
+            .contains("address: invalid socket")
     );
 }
 

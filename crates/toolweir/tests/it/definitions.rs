@@ -30,7 +30,9 @@ fn the_error_names_the_item_and_its_line() {
 #[test]
 fn a_mistaken_definition_is_refused_with_its_cause() {
     let echo = async |Args(echo): Args<Echo>| echo.text;
-    let mistakes: [(Item, &str); 14] = [
+    let mistakes: [(Item, &str); 16] = [
+        (Tool::read("t", async |_: Args<Echo>, _: Args<Echo>| "").into(), "twice"),
+        (Resource::new("test://{id}", "r", async || "").into(), "ResourceTemplate"),
         (Tool::read("reports.v2/get all", async || "").into(), "1 to 64"),
         (Tool::read("x".repeat(65), async || "").into(), "1 to 64"),
         (Tool::read("t", async |_: State<u8>| "").into(), "State<u8>"),

@@ -284,7 +284,7 @@ fn a_form_has_the_flat_schema_that_the_protocol_allows() {
     #[derive(Debug, Deserialize, JsonSchema)]
     #[expect(dead_code)]
     struct Order {
-        #[schemars(email)]
+        #[schemars(email, regex(pattern = "test$"))]
         contact: String,
         count: Option<u8>,
         size: Size,
@@ -327,6 +327,11 @@ fn a_form_has_the_flat_schema_that_the_protocol_allows() {
         ))
     };
     assert!(text(&fill("a@example.test")).contains("count: Some(2), size: Small, sides: [Large]"));
-    assert_eq!(code(&fill("not an address")), -32602);
+    assert_eq!(code(&fill("not an address test")), -32602);
+    assert_eq!(
+        code(&fill("a@example.com")),
+        -32602,
+        "a rule that the form cannot show still holds"
+    );
     assert_eq!(link.ask(&calling("nested"))["result"]["isError"], true);
 }

@@ -12,6 +12,7 @@ mod http_serving;
 mod input;
 mod legacy;
 mod legacy_http;
+mod official_suite;
 mod resources;
 mod schemas;
 mod stdio;

@@ -145,7 +145,7 @@ fn prompt_arguments_are_listed_validated_and_inserted_once() {
                 json!({ "name": "review", "arguments": arguments }),
             ))
         };
-        let filled = get(json!({ "text": "{depth} $1", "depth": "2" }));
+        let filled = get(json!({ "text": "{depth} $1", "depth": "2", "about": "" }));
         assert_eq!(
             filled["result"]["messages"][0]["content"]["text"],
             "{depth} $1 at 2 about None"

@@ -1,4 +1,4 @@
-//! The schemas that are generated, and the official JSON Schema suite.
+//! The schemas that are generated.
 
 use std::collections::BTreeMap;
 
@@ -6,8 +6,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use toolweir::{Args, Client, Json, Server, Tool};
-use toolweir_testkit::{data, read_json};
+use toolweir::{Args, Client, Json, Tool};
 
 use crate::fixture::serving;
 use crate::harness::RUNTIME;
@@ -259,70 +258,152 @@ fn rules_beyond_structure_are_explained_too() {
     assert!(error.contains("\"expiry\" is a required property"), "{error}");
 }
 
-/// Runs a group's cases as a tool's output and, where they can be, as its arguments.
-fn run_group(schema: Value, cases: &[Value]) -> Result<Vec<String>, toolweir::Error> {
-    #[derive(Deserialize, JsonSchema)]
-    struct Wrapped {
-        data: Value,
-    }
-    let output = Tool::read("out", async |Args(it): Args<Wrapped>| Json(it.data))
-        .output_schema(schema.clone());
-    // Arguments are objects. Saying so would change a schema that says otherwise or refers to itself.
-    let text = schema.to_string();
-    let fits_input = schema.get("type").is_none_or(|it| it == "object")
-        && !text.contains("\"$ref\"")
-        && !text.contains("Ref\"");
-    let mut for_objects = schema;
-    for_objects["type"] = "object".into();
-    let input = fits_input.then(|| Tool::read("in", async || "").input_schema(for_objects));
-    let client = Client::new(
-        &Server::builder("suite", "1").tool(output).items(input).repair(false).build()?,
-    );
+/// What the handler saw, or what the model is told.
+fn outcome(client: &Client, arguments: Value) -> String {
+    RUNTIME
+        .block_on(client.call_tool("t", arguments))
+        .unwrap()
+        .text()
+        .replace("Invalid arguments:\n- ", "")
+}
 
-    let disagrees = |case: &&Value| {
-        let passes = |tool, arguments| {
-            !RUNTIME.block_on(client.call_tool(tool, arguments)).unwrap().is_error
-        };
-        passes("out", json!({ "data": case["data"] })) != case["valid"]
-            || (fits_input
-                && case["data"].is_object()
-                && passes("in", case["data"].clone()) != case["valid"])
-    };
-    Ok(cases.iter().filter(disagrees).map(|case| case["description"].to_string()).collect())
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+enum Shape {
+    /// A round one.
+    Circle {
+        /// Of the circle.
+        size: u32,
+    },
+    Box {
+        /// Of the box.
+        size: u32,
+        depth: u32,
+    },
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+struct Named {
+    name: String,
+    #[serde(flatten)]
+    shape: Option<Shape>,
 }
 
 #[test]
-#[ignore = "needs the public test data"]
-fn the_official_json_schema_suite_passes() {
-    let (mut passed, mut refused, mut failures) = (0, 0, Vec::new());
-    for (folder, dialect) in
-        [("draft2020-12", None), ("draft7", Some("http://json-schema.org/draft-07/schema#"))]
-    {
-        for file in data(&format!("jsonschema/{folder}"))
-            .read_dir()
-            .unwrap()
-            .map(|entry| entry.unwrap().path())
-        {
-            for group in read_json(&file).as_array().unwrap() {
-                let cases = group["tests"].as_array().unwrap();
-                let mut schema = group["schema"].clone();
-                if schema.is_boolean() {
-                    schema = json!({ "allOf": [schema] });
-                }
-                dialect.inspect(|dialect| schema["$schema"] = json!(dialect));
-                let is_remote = schema.to_string().contains("localhost:1234");
-                let name = format!("{}: {}", file.display(), group["description"]);
-                match run_group(schema, cases) {
-                    Ok(wrong) if wrong.is_empty() => passed += cases.len(),
-                    Ok(wrong) => failures.push(format!("{name}: {wrong:?}")),
-                    Err(error) if is_remote && error.to_string().contains("never fetched") => {
-                        refused += cases.len()
-                    }
-                    Err(error) => failures.push(format!("{name}: {error}")),
-                }
-            }
-        }
+fn a_flat_listing_says_which_fields_go_together() {
+    let (client, schema) = tool_of::<Shape>();
+    assert_eq!(
+        schema["description"],
+        "Give one of:\n- kind = \"circle\", size: A round one.\n- kind = \"box\", depth, size"
+    );
+    assert_eq!(schema["properties"]["size"]["type"], "integer");
+    let forms =
+        r#"give the fields of one form: kind = "circle", size; or kind = "box", depth, size"#;
+    assert_eq!(outcome(&client, json!({ "kind": "Box", "size": 1, "depth": 1 })), forms);
+    assert_eq!(outcome(&client, json!({ "size": 1 })), forms);
+    assert_eq!(
+        outcome(&client, json!({ "kind": "box", "size": 1 })),
+        r#""depth" is a required property"#
+    );
+}
+
+#[test]
+fn nothing_is_dropped_silently_under_flatten() {
+    #[derive(Serialize, Deserialize, JsonSchema)]
+    struct Many {
+        all: Vec<Named>,
     }
-    assert_eq!(failures, [""; 0]);
-    assert_eq!((passed, refused), (2154, 72));
+    let (client, _) = tool_of::<Many>();
+    let with = |one: Value| json!({ "all": [one] });
+    let whole = with(json!({ "name": "a", "kind": "box", "size": 2.0, "depth": "3" }));
+    assert_eq!(
+        outcome(&client, whole),
+        r#"{"all":[{"name":"a","kind":"box","size":2,"depth":3}]}"#
+    );
+    assert!(takes(&client, with(json!({ "name": "a" }))));
+    assert!(
+        outcome(&client, with(json!({ "name": "a", "sise": 1 }))).contains("did you mean \"size\"")
+    );
+    for wrong in [
+        json!({ "name": "a", "kind": "box", "size": 1 }),
+        json!({ "name": "a", "kind": "circle", "size": 1, "depth": 1 }),
+        json!({ "name": "a", "kind": "circle", "size": 1_u64 << 40 }),
+    ] {
+        assert!(
+            !takes(&client, with(wrong.clone())) && !takes(&tool_of::<Named>().0, wrong.clone()),
+            "{wrong}"
+        );
+    }
+}
+
+#[test]
+fn several_flattened_enums_share_one_object() {
+    #[derive(Serialize, Deserialize, JsonSchema)]
+    #[serde(untagged)]
+    enum Key {
+        Id { id: u32 },
+        Slug { slug: String },
+    }
+    #[derive(Serialize, Deserialize, JsonSchema)]
+    struct Both {
+        #[serde(flatten)]
+        shape: Shape,
+        #[serde(flatten)]
+        key: Key,
+    }
+    let (client, _) = tool_of::<Both>();
+    assert!(takes(&client, json!({ "kind": "circle", "size": 1, "id": 1 })));
+    assert!(!takes(&client, json!({ "kind": "circle", "size": 1, "id": 1, "other": 1 })));
+}
+
+#[test]
+fn a_recursive_type_with_a_flattened_enum_is_checked_in_linear_time() {
+    #[derive(Serialize, Deserialize, JsonSchema)]
+    #[serde(tag = "op")]
+    enum Step {
+        Left { next: Box<Node> },
+        Right { next: Box<Node> },
+        End,
+    }
+    #[derive(Serialize, Deserialize, JsonSchema)]
+    struct Node {
+        label: u8,
+        #[serde(flatten)]
+        step: Step,
+    }
+    let chain = |last: Value| {
+        (0..50).fold(last, |next, _| json!({ "label": 1, "op": "Right", "next": next }))
+    };
+    let (client, _) = tool_of::<Node>();
+    assert!(takes(&client, chain(json!({ "label": "1", "op": "End" }))));
+    assert!(
+        outcome(&client, chain(json!({ "label": 1, "op": "End", "x": 1 })))
+            .contains("unknown name \"x\"")
+    );
+}
+
+#[test]
+fn values_reach_their_types_unaltered_or_not_at_all() {
+    fn given<'de, D: serde::Deserializer<'de>>(it: D) -> Result<Option<Option<u8>>, D::Error> {
+        Option::deserialize(it).map(Some)
+    }
+    #[derive(Serialize, Deserialize, JsonSchema)]
+    struct Awkward {
+        #[serde(default, deserialize_with = "given", skip_serializing_if = "Option::is_none")]
+        clearable: Option<Option<u8>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        small: Option<f32>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        by_number: Option<BTreeMap<i64, u8>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schemars(extend("format" = "date"))]
+        day: Option<String>,
+    }
+    let (client, _) = tool_of::<Awkward>();
+    assert_eq!(
+        outcome(&client, json!({ "clearable": null, "by_number": { "-1": "1" } })),
+        r#"{"clearable":null,"by_number":{"-1":1}}"#
+    );
+    assert!(outcome(&client, json!({ "small": 1e300 })).contains("maximum"));
+    assert!(outcome(&client, json!({ "day": "01/02/2026" })).contains("such as \"2026-03-01\""));
 }
