@@ -6,7 +6,7 @@ use std::sync::Arc;
 use etcetera::BaseStrategy;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use toolweir::store::SqliteStore;
-use toolweir::{Caller, Callers, Client, HttpService, Server};
+use toolweir::{Caller, Callers, Client, HttpService, Scopes, Server};
 use toolweir_notes::Notes;
 
 use crate::args::Sources;
@@ -49,12 +49,25 @@ impl Setup {
         }
         let server = builder.build()?;
         let caller = caller::from_environment()?;
+        warn_of_unknown_scopes(&caller, &[Notes::SOURCE]);
         let http = server.http(Callers::local_as(caller.clone()), &config.http_options())?;
         Ok(Self { server, caller, http, store, sources: vec![Notes::SOURCE] })
     }
 
     pub fn client(&self) -> Client {
         Client::new(&self.server).as_caller(self.caller.clone())
+    }
+}
+
+fn warn_of_unknown_scopes(caller: &Caller, sources: &[&str]) {
+    let Scopes::Only(scopes) = caller.scopes() else { return };
+    let known: Vec<_> =
+        sources.iter().flat_map(|it| [format!("{it}:read"), format!("{it}:write")]).collect();
+    for scope in scopes.iter().filter(|scope| !known.contains(scope)) {
+        tracing::warn!(
+            "TOOLWEIR_SCOPES: {scope:?} allows nothing here; the scopes are {}",
+            known.join(", ")
+        );
     }
 }
 

@@ -58,6 +58,7 @@ impl Handshake {
         let declared = declared.ok_or_else(|| {
             RpcError::invalid_params("params.capabilities must be an object of objects")
         })?;
+        tracing::debug!(%revision, "a legacy client opened a session");
         Ok(Self { revision, capabilities: declared.without(shape::unknown_capabilities(revision)) })
     }
 

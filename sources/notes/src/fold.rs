@@ -14,7 +14,9 @@ pub(crate) fn fold(text: &str) -> String {
         return text.bytes().map(|byte| spaced(byte.to_ascii_lowercase().into())).collect();
     }
     let mut folded = String::with_capacity(text.len());
-    for letter in text.nfkd().flat_map(char::to_lowercase).filter(|c| !is_ignored(*c)).nfc() {
+    // Decomposed, an acute accent that was typed for an apostrophe would leave only a space.
+    let letters = text.chars().map(|c| if c == '´' { '\'' } else { c });
+    for letter in letters.nfkd().flat_map(char::to_lowercase).filter(|c| !is_ignored(*c)).nfc() {
         match plain_spelling(letter) {
             Some(plain) => folded.push_str(plain),
             None => folded.push(spaced(letter)),
@@ -30,6 +32,8 @@ fn is_ignored(mark: char) -> bool {
         // Hebrew and Arabic vowel points, and the Arabic stretch.
         | '\u{591}'..='\u{5BD}' | '\u{5BF}' | '\u{5C1}' | '\u{5C2}' | '\u{5C7}'
         | '\u{640}' | '\u{64B}'..='\u{65F}' | '\u{670}'
+        // The Devanagari nukta.
+        | '\u{93C}'
         // What cannot be seen: soft hyphens, joiners and variation selectors.
         | '\u{AD}' | '\u{200B}'..='\u{200F}' | '\u{2060}' | '\u{FE00}'..='\u{FE0F}' | '\u{FEFF}'
     )
@@ -49,6 +53,17 @@ fn plain_spelling(letter: char) -> Option<&'static str> {
         'ς' => "σ",
         '‘' | '’' => "'",
         '“' | '”' => "\"",
+        '‐' | '‒' | '–' | '—' | '−' => "-",
+        // Persian keyboards have their own forms of these Arabic letters, and both have digits.
+        'ک' => "ك",
+        'ی' => "ي",
+        '٠'..='٩' => digit(letter, '٠'),
+        '۰'..='۹' => digit(letter, '۰'),
         _ => return None,
     })
+}
+
+fn digit(letter: char, zero: char) -> &'static str {
+    let value = letter as usize - zero as usize;
+    &"0123456789"[value..=value]
 }

@@ -8,7 +8,7 @@ use toolweir::{
 
 use crate::note::{Note, URI_PREFIX};
 use crate::on;
-use crate::shelf::{PREFIX, Selected, Selection, Shelf, no_such_note, parse_key};
+use crate::shelf::{PREFIX, Selected, Selection, Shelf, parse_key};
 use crate::tools::{Id, words};
 
 const MARKDOWN: &str = "text/markdown";
@@ -46,7 +46,7 @@ async fn ask_for_review(
     caller: Caller,
     Args(Id { id }): Args<Id>,
 ) -> Result<Vec<PromptMessage>, ToolError> {
-    let found = shelf.get(caller.owner(), &id).await?.ok_or_else(|| no_such_note(&id))?;
+    let found = shelf.find(caller.owner(), &id).await?;
     // The note goes as a resource of its own, so that its text is never part of the instruction.
     Ok(vec![
         PromptMessage::user(

@@ -11,7 +11,7 @@ use toolweir::protocol::excerpt;
 use toolweir::store::{Batch, Record, Scan, Store, Verdict, Version};
 use toolweir::{Owner, ToolError};
 
-use crate::note::{Note, first_match};
+use crate::note::{Note, URI_PREFIX, first_match};
 
 pub(crate) const PREFIX: &str = "notes/";
 
@@ -64,7 +64,7 @@ pub(crate) fn parse_key(key: &str) -> Option<(Owner, &str)> {
     Some((Owner::parse(owner)?, id))
 }
 
-pub(crate) fn no_such_note(id: &str) -> ToolError {
+fn no_such_note(id: &str) -> ToolError {
     ToolError::new(format!(
         "There is no note with the id {:?}. notes_search and notes_list give ids.",
         excerpt(id)
@@ -84,6 +84,13 @@ impl Shelf {
     pub async fn get(&self, owner: Owner, id: &str) -> Result<Option<Found>, ToolError> {
         let record = self.store.get(note_key(owner, id)).await?;
         record.map_or(Ok(None), |record| owned_by(owner, &record))
+    }
+
+    /// The note that a model or a person means by `id`, which may be its address or in capitals.
+    pub async fn find(&self, owner: Owner, id: &str) -> Result<Found, ToolError> {
+        let plain = id.trim().to_ascii_lowercase();
+        let plain = plain.strip_prefix(URI_PREFIX).unwrap_or(&plain);
+        self.get(owner, plain).await?.ok_or_else(|| no_such_note(id))
     }
 
     /// Writes `note`, if the store still has the `replaced` version of it, or none for `None`.

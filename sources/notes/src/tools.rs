@@ -9,7 +9,7 @@ use crate::fold::fold;
 use crate::note::{Note, now, tag_needle};
 use crate::on;
 use crate::pages::{NotePage, Query, page};
-use crate::shelf::{Found, Shelf, no_such_note};
+use crate::shelf::{Found, Shelf};
 
 type Reply<T> = Result<Json<T>, ToolError>;
 
@@ -41,6 +41,20 @@ struct Title(#[schemars(length(min = 1, max = 500))] String);
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(transparent)]
 struct Tags(#[schemars(length(max = 32), inner(length(min = 1, max = 64)))] Vec<String>);
+
+impl Title {
+    fn checked(&self) -> Result<String, ToolError> {
+        let is_blank = self.0.trim().is_empty();
+        if is_blank { Err(ToolError::new("The title is blank.")) } else { Ok(self.0.clone()) }
+    }
+}
+
+impl Tags {
+    fn distinct(&self) -> Vec<String> {
+        let is_first = |(at, tag): &(usize, &String)| !self.0[..*at].contains(tag);
+        self.0.iter().enumerate().filter(is_first).map(|(_, tag)| tag.clone()).collect()
+    }
+}
 
 #[derive(Deserialize, JsonSchema)]
 struct Create {
@@ -104,9 +118,9 @@ struct Deleted {
 async fn create(shelf: Shelf, caller: Caller, Args(new): Args<Create>) -> Reply<Note> {
     let note = Note {
         id: uuid::Uuid::now_v7().to_string(),
-        title: new.title.0,
+        title: new.title.checked()?,
         body: new.body.unwrap_or_default(),
-        tags: new.tags.unwrap_or_default().0,
+        tags: new.tags.unwrap_or_default().distinct(),
         version: 1,
         created_at: now(),
         updated_at: String::new(),
@@ -152,11 +166,22 @@ async fn search(
     page(&shelf, caller.owner(), query).await.map(Json)
 }
 
-/// A query's folded words. Commas part words too, as Chinese has no spaces.
+/// A query's folded words, without the punctuation of the sentence that they came in.
 pub(crate) fn words(query: &str) -> Vec<String> {
+    const PUNCTUATION: &str = "\"'.?!:;()[]¿¡«»؟؛।「」『』《》";
     let folded = fold(query);
-    let words = folded.split([' ', ',', '、', '。']).map(|word| word.trim_matches('"'));
-    words.filter(|word| !word.is_empty()).map(String::from).collect()
+    // Commas part words too, as Chinese has no spaces.
+    let words = folded.split([' ', ',', '،', '、', '。']).filter(|word| !word.is_empty());
+    let bare: Vec<_> = words
+        .clone()
+        .map(|word| word.trim_matches(|c| PUNCTUATION.contains(c)))
+        .filter(|word| !word.is_empty())
+        .collect();
+    if bare.is_empty() {
+        words.map(String::from).collect()
+    } else {
+        bare.into_iter().map(String::from).collect()
+    }
 }
 
 async fn update(shelf: Shelf, caller: Caller, Args(change): Args<Update>) -> Reply<Note> {
@@ -168,9 +193,9 @@ async fn update(shelf: Shelf, caller: Caller, Args(change): Args<Update>) -> Rep
         let Found { note, version } =
             current(&shelf, &caller, &change.id, change.if_version).await?;
         let note = Note {
-            title: change.title.as_ref().map_or(note.title, |title| title.0.clone()),
+            title: change.title.as_ref().map_or(Ok(note.title), Title::checked)?,
             body: change.body.clone().unwrap_or(note.body),
-            tags: change.tags.as_ref().map_or(note.tags, |tags| tags.0.clone()),
+            tags: change.tags.as_ref().map_or(note.tags, Tags::distinct),
             version: note.version + 1,
             updated_at: now(),
             ..note
@@ -189,7 +214,7 @@ async fn delete(
     loop {
         let found = current(&shelf, &caller, &id, if_version).await?;
         if shelf.delete(caller.owner(), &found).await? == Verdict::Applied {
-            return Ok(Json(Deleted { id, deleted: true }));
+            return Ok(Json(Deleted { id: found.note.id, deleted: true }));
         }
     }
 }
@@ -201,7 +226,7 @@ async fn current(
     id: &str,
     expected: Option<u64>,
 ) -> Result<Found, ToolError> {
-    let found = shelf.get(caller.owner(), id).await?.ok_or_else(|| no_such_note(id))?;
+    let found = shelf.find(caller.owner(), id).await?;
     match (found.note.version, expected) {
         (actual, Some(expected)) if actual != expected => Err(ToolError::new(format!(
             "The note is at version {actual}, not {expected}, so nothing was changed. Read it again with notes_get."

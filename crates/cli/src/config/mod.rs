@@ -121,6 +121,9 @@ impl Config {
         let sqlite =
             url.trim().split_once(':').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("sqlite"));
         match sqlite.map(|(_, path)| path.strip_prefix("//").unwrap_or(path)) {
+            Some(path) if path.starts_with('~') => {
+                Err(Failure::usage("store.url: write ${HOME} in place of ~"))
+            }
             Some(path) if !path.is_empty() && path != ":memory:" => {
                 Ok(Some(self.folder.join(path)))
             }

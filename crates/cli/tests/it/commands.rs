@@ -45,7 +45,8 @@ fn the_exit_status_tells_a_failed_call_from_wrong_usage() {
     let user = User::new();
     user.run(&["call", "notes_get", "id=none"]).fails(1, "no note");
     user.run(&["call", "notes_get", "idd=1"]).fails(1, "did you mean \"id\"");
-    user.run(&["call", "nope"]).fails(1, "Unknown tool");
+    user.run(&["call", "note_create"])
+        .fails(1, "Unknown tool: note_create (did you mean notes_create?)");
     let failed = user.run(&["call", "notes_get", "id=none", "--json"]).fails(1, "");
     assert_eq!(serde_json::from_str::<Value>(&failed.stdout).unwrap()["isError"], true);
     user.run(&["call", "notes_get", "id"]).fails(2, "NAME=VALUE");
@@ -118,9 +119,10 @@ fn the_environment_narrows_the_local_user() {
         with(name, "", &["call", "notes_list"]).fails(2, name);
     }
     assert_eq!(
-        with("TOOLWEIR_SCOPES", "x:read, notes:read", &["call", "notes_list"]).json()["notes"][0]["title"],
+        with("TOOLWEIR_SCOPES", " notes:read, ", &["call", "notes_list"]).json()["notes"][0]["title"],
         "mine"
     );
+    with("TOOLWEIR_SCOPES", "notes.read", &["call", "notes_list"]).fails(1, "allows nothing here");
     with("TOOLWEIR_SCOPES", "notes:read", &["call", "notes_create", "title=no"])
         .fails(1, "notes:write");
     assert_eq!(with("TOOLWEIR_SCOPES", "", &["list", "--json"]).json()["tools"], json!([]));

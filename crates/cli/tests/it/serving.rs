@@ -20,6 +20,7 @@ fn one_request_and_the_end_of_input_give_a_reply_and_a_clean_exit() {
         std::fs::File::open(user.write("input", create(1, "piped").to_string() + "\n")).unwrap();
     let ran = Ran::of(user.command(&["serve"]).env("TOOLWEIR_LOG", "trace").stdin(input));
     assert_eq!((ran.status, ran.stdout.lines().count()), (0, 1));
+    assert!(ran.stderr.contains("notes_create") && !ran.stderr.contains("piped"), "{}", ran.stderr);
     assert_eq!(
         serde_json::from_str::<Value>(&ran.stdout).unwrap()["result"]["structuredContent"]["title"],
         "piped"

@@ -26,6 +26,11 @@ async fn search_ignores_case_and_accents_in_any_script() {
         ("Ёлка", "елка"),
         ("مُحَمَّد", "محمد"),
         ("don’t use 100% of a_b", "don't 100% a_b"),
+        ("Restart the server on Friday, then c++", "(restart) server? Friday. c++"),
+        ("un año, 服务器, الخادم", "¿año? 服务器？ الخادم؟"),
+        ("what?!", "?!"),
+        ("2020–2024 don´t", "2020-2024 don't"),
+        ("کتاب ۱۲۳ ज़रूर", "كتاب 123 जरूर"),
         ("the web server", "\"server web\""),
     ] {
         assert!(finds(body, query).await, "{query} should find {body}");

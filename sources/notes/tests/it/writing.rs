@@ -80,3 +80,17 @@ async fn the_review_prompt_carries_the_note_untouched() {
     assert_eq!(prompt.messages[1].content, toolweir::Content::resource(expected));
     assert_eq!(client.get_prompt("review_note", json!({})).await.unwrap_err().code, -32602);
 }
+
+#[tokio::test]
+async fn small_slips_are_taken_for_what_they_mean() {
+    let client = client();
+    let note = ok(&client, "notes_create", json!({ "title": "a", "tags": ["x", "y", "x"] })).await;
+    assert_eq!(note["tags"], json!(["x", "y"]));
+    let id = note["id"].as_str().unwrap();
+    for spelling in [format!("notes://{id}"), id.to_uppercase()] {
+        assert_eq!(ok(&client, "notes_get", json!({ "id": spelling })).await, note);
+    }
+    assert!(
+        refused(&client, "notes_update", json!({ "id": id, "title": " " })).await.contains("blank")
+    );
+}
