@@ -26,8 +26,28 @@ pub struct Changes {
 
 #[derive(Debug, Default)]
 struct Hub {
-    listeners: HashMap<Change, HashMap<Owner, HashMap<u64, Arc<Mailbox>>>>,
+    /// By [`topic`], then by owner, then by subscription.
+    listeners: HashMap<Change, HashMap<Owner, HashMap<u64, Interest>>>,
     last_id: u64,
+}
+
+#[derive(Debug)]
+struct Interest {
+    mailbox: Arc<Mailbox>,
+    /// The topic as this listener spelled it, which is how it must be told.
+    spellings: Vec<Change>,
+}
+
+/// A change with its address decoded, as `é` and `%C3%A9` reach the same handler.
+fn topic(change: &Change) -> Change {
+    match change {
+        Change::Resource(uri) => Change::Resource(decoded(uri)),
+        list => list.clone(),
+    }
+}
+
+fn decoded(uri: &str) -> String {
+    percent_encoding::percent_decode_str(uri).decode_utf8_lossy().into_owned()
 }
 
 #[derive(Debug, Default)]
@@ -50,7 +70,7 @@ impl Changes {
 
     /// Any resource whose address starts with `prefix` may have changed.
     pub fn resources_updated_under(&self, prefix: &str) {
-        let hub = self.hub.lock();
+        let (hub, prefix) = (self.hub.lock(), &decoded(prefix));
         let under =
             |change: &&Change| matches!(change, Change::Resource(uri) if uri.starts_with(prefix));
         hub.listeners.keys().filter(under).for_each(|change| hub.deliver(change, self.audience));
@@ -62,7 +82,7 @@ impl Changes {
     }
 
     pub(crate) fn publish(&self, change: &Change) {
-        self.hub.lock().deliver(change, self.audience);
+        self.hub.lock().deliver(&topic(change), self.audience);
     }
 }
 
@@ -71,10 +91,10 @@ impl Hub {
         let Some(owners) = self.listeners.get(change) else { return };
         let one = audience.and_then(|owner| owners.get(&owner));
         let all = audience.is_none().then(|| owners.values()).into_iter().flatten();
-        for mailbox in one.into_iter().chain(all).flat_map(HashMap::values) {
-            if mailbox.pending.lock().insert(change.clone()) {
-                mailbox.filled.notify_one();
-            }
+        for Interest { mailbox, spellings } in one.into_iter().chain(all).flat_map(HashMap::values)
+        {
+            mailbox.pending.lock().extend(spellings.iter().cloned());
+            mailbox.filled.notify_one();
         }
     }
 
@@ -180,10 +200,11 @@ impl Subscription {
         let owner = self.caller.owner();
         let mut following = self.following.lock();
         let mut hub = self.engine.changes().hub.lock();
-        following.0.changes().for_each(|change| hub.remove(&change, owner, self.id));
+        following.0.changes().for_each(|change| hub.remove(&topic(&change), owner, self.id));
         for change in filter.changes() {
-            let own = hub.listeners.entry(change).or_default().entry(owner).or_default();
-            own.insert(self.id, Arc::clone(&self.mailbox));
+            let own = hub.listeners.entry(topic(&change)).or_default().entry(owner).or_default();
+            let fresh = || Interest { mailbox: Arc::clone(&self.mailbox), spellings: Vec::new() };
+            own.entry(self.id).or_insert_with(fresh).spellings.push(change);
         }
         drop(hub);
         let kept: BTreeSet<Change> = filter.changes().collect();

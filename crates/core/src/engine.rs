@@ -2,6 +2,7 @@
 
 use std::any::{Any, TypeId};
 use std::sync::Arc;
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
@@ -125,7 +126,7 @@ impl Engine {
 
     /// Waits until it would be.
     pub async fn room(&self) {
-        self.0.load.below(self.limits().in_flight).await;
+        self.0.load.until(|_| self.has_room()).await;
     }
 
     /// Counts one more open stream, if that is within the limits.
@@ -141,9 +142,27 @@ impl Engine {
         readable.operation.access.check(caller)
     }
 
-    /// Waits until no call is running, those whose clients have gone included.
-    pub async fn idle(&self) {
-        self.0.load.below(1).await;
+    /// The longest time limit of any call.
+    pub fn longest_timeout(&self) -> Duration {
+        let catalog = self.catalog();
+        catalog
+            .tools
+            .iter()
+            .map(|tool| tool.item.operation.timeout)
+            .fold(self.limits().timeout, Ord::max)
+    }
+
+    /// Waits for the effects that have started, those whose clients have gone included, and says
+    /// whether there were any.
+    pub async fn settle(&self) -> bool {
+        let any = self.0.load.is_committing();
+        // Another transport may keep starting new ones, which are not waited for without end.
+        let _ = tokio::time::timeout(
+            self.longest_timeout(),
+            self.0.load.until(|it| !it.is_committing()),
+        )
+        .await;
+        any
     }
 
     #[inline]

@@ -5,9 +5,12 @@ use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
+use foldhash::HashMap;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use toolweir_protocol::{ErrorKind, Rejection, RequestId, RpcError};
+
+use crate::handler::Pace;
 
 /// A whole JSON-RPC response.
 #[derive(Debug)]
@@ -140,6 +143,7 @@ struct Queue {
     opened: Option<bool>,
     closed: bool,
     winding_down: bool,
+    paces: HashMap<RequestId, Arc<Mutex<Pace>>>,
     reader: Option<Waker>,
     writers: Vec<Waker>,
 }
@@ -175,6 +179,10 @@ impl Outbox {
     pub(crate) fn has_room(&self) -> bool {
         let queue = self.0.lock();
         !queue.closed && queue.bytes < Self::BACKLOG
+    }
+
+    pub(crate) fn pace(&self, progress_token: &RequestId) -> Arc<Mutex<Pace>> {
+        Arc::clone(self.0.lock().paces.entry(progress_token.clone()).or_default())
     }
 
     /// Says that messages may follow.

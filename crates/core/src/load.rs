@@ -14,6 +14,8 @@ use crate::{Caller, Limits, Owner};
 #[derive(Debug, Default)]
 pub(crate) struct Load {
     running: AtomicUsize,
+    /// Those of them that are committing an effect.
+    committing: AtomicUsize,
     freed: Notify,
     streams: Mutex<Streams>,
 }
@@ -29,7 +31,10 @@ struct Streams {
 pub struct StreamSlot(Arc<Load>, Owner);
 
 /// One counted call.
-pub(crate) struct Slot(Arc<Load>);
+pub(crate) struct Slot {
+    load: Arc<Load>,
+    commits: bool,
+}
 
 impl Load {
     #[inline]
@@ -37,9 +42,14 @@ impl Load {
         self.running.load(Ordering::Acquire)
     }
 
-    pub fn enter(self: &Arc<Self>) -> Slot {
+    pub fn is_committing(&self) -> bool {
+        self.committing.load(Ordering::Acquire) > 0
+    }
+
+    pub fn enter(self: &Arc<Self>, commits: bool) -> Slot {
         self.running.fetch_add(1, Ordering::AcqRel);
-        Slot(Arc::clone(self))
+        self.committing.fetch_add(commits.into(), Ordering::AcqRel);
+        Slot { load: Arc::clone(self), commits }
     }
 
     pub fn open_stream(
@@ -64,10 +74,11 @@ impl Load {
         Ok(StreamSlot(Arc::clone(self), caller.owner()))
     }
 
-    pub async fn below(&self, count: usize) {
+    /// Waits until `enough` calls have ended.
+    pub async fn until(&self, enough: impl Fn(&Self) -> bool) {
         loop {
             let freed = self.freed.notified();
-            if self.running() < count {
+            if enough(self) {
                 return;
             }
             freed.await;
@@ -77,8 +88,9 @@ impl Load {
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        self.0.running.fetch_sub(1, Ordering::AcqRel);
-        self.0.freed.notify_waiters();
+        self.load.running.fetch_sub(1, Ordering::AcqRel);
+        self.load.committing.fetch_sub(self.commits.into(), Ordering::AcqRel);
+        self.load.freed.notify_waiters();
     }
 }
 

@@ -4,7 +4,9 @@
 //! the same guards. Sessions exist here and nowhere else; the core cannot import this crate.
 
 mod asking;
+mod calls;
 mod handshake;
+mod listening;
 mod requests;
 mod session;
 mod sessions;

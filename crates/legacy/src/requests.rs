@@ -166,22 +166,7 @@ impl Session {
                 })
                 .await
             }
-            Method::Subscribe if subscribes => {
-                let (uri, limit) = (request.target()?, self.engine.limits().subscribed_resources);
-                self.engine.check_readable(uri, caller)?;
-                self.change(|settings| {
-                    if settings.subscriptions.len() >= limit
-                        && !settings.subscriptions.contains(uri)
-                    {
-                        return Err(RpcError::invalid_params(format!(
-                            "At the limit of {limit} subscribed resources"
-                        )));
-                    }
-                    settings.subscriptions.insert(uri.to_string());
-                    Ok(())
-                })
-                .await
-            }
+            Method::Subscribe if subscribes => self.subscribe(request.target()?, caller).await,
             Method::Unsubscribe if subscribes => {
                 let uri = request.target()?;
                 self.change(|settings| {
@@ -192,6 +177,27 @@ impl Session {
             }
             _ => Err(RpcError::method_not_found(request.method.as_str())),
         }
+    }
+
+    async fn subscribe(&self, uri: &str, caller: &Caller) -> Result<(), RpcError> {
+        // The set is stored whole at each change, so its size needs a bound too.
+        const MOST_BYTES: usize = 256 << 10;
+        let most = self.engine.limits().subscribed_resources;
+        self.engine.check_readable(uri, caller)?;
+        // With no GET to repeat, this is where a stdio client can learn that it would hear nothing.
+        if let (None, Some(failure)) = (&self.shared, &self.listening.lock().await.failure) {
+            return Err(failure.clone());
+        }
+        self.change(|settings| {
+            let all = &mut settings.subscriptions;
+            if all.insert(uri.to_owned()) && (all.len() > most || all.iter().map(String::len).sum::<usize>() > MOST_BYTES) {
+                all.remove(uri);
+                let message = format!("At the limit of {most} subscribed resources, or {MOST_BYTES} bytes of addresses");
+                return Err(RpcError::invalid_params(message));
+            }
+            Ok(())
+        })
+        .await
     }
 }
 

@@ -1,25 +1,21 @@
 //! One legacy client, from `initialize` on.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use toolweir_core::store::{Batch, Record, StoreError, Verdict, Version};
-use toolweir_core::{Caller, Engine, Exchange, Outbox, Reply, Subscription, ToolError};
-use toolweir_protocol::notification::{self, Filter};
-use toolweir_protocol::{LogLevel, Message, RequestId, Response, RpcError};
+use toolweir_core::{Caller, Engine, Exchange, Outbox, ToolError};
+use toolweir_protocol::{ErrorKind, LogLevel, Message, RpcError};
 
 use crate::Handshake;
+use crate::calls::Calls;
+use crate::listening::Listening;
 use crate::sessions::Keys;
 use crate::shape::ListShaper;
-
-/// How long an answer or a cancellation waits in the store for the process that needs it.
-const MAIL_LIFETIME: Duration = Duration::from_secs(60);
 
 /// A legacy session. It is never authentication: each message brings its own caller.
 pub struct Session {
@@ -31,8 +27,8 @@ pub struct Session {
     pub(crate) ended: CancellationToken,
     pub(crate) calls: Mutex<Calls>,
     settings: Mutex<(Settings, Option<Version>)>,
-    /// The stream of changes, if one is open here. Held while the settings are applied to it.
-    listener: tokio::sync::Mutex<Weak<Listener>>,
+    /// Held while the settings are applied to the stream.
+    pub(crate) listening: tokio::sync::Mutex<Listening>,
 }
 
 /// What a client can change after `initialize`.
@@ -41,25 +37,13 @@ pub(crate) struct Settings {
     pub ended: bool,
     pub log_level: Option<LogLevel>,
     pub subscriptions: BTreeSet<String>,
-}
-
-/// What is in progress in this process.
-#[derive(Default)]
-pub(crate) struct Calls {
-    /// The client's requests that are still running.
-    pub running: HashMap<RequestId, CancellationToken>,
-    /// Our requests that the client has yet to answer.
-    pub asked: HashMap<RequestId, oneshot::Sender<Response>>,
-}
-
-struct Listener {
-    subscription: Subscription,
-    replaced: CancellationToken,
+    /// Names the newest stream of changes. No change may go to two.
+    pub listener: u64,
 }
 
 pub(crate) fn store_down(error: StoreError) -> RpcError {
     let error = ToolError::from(error);
-    RpcError::new(toolweir_protocol::ErrorKind::Unavailable, error.to_string())
+    RpcError::new(ErrorKind::Unavailable, error.to_string())
 }
 
 impl Session {
@@ -82,7 +66,7 @@ impl Session {
             ended: CancellationToken::new(),
             calls: Mutex::default(),
             settings: Mutex::default(),
-            listener: tokio::sync::Mutex::default(),
+            listening: tokio::sync::Mutex::default(),
         })
     }
 
@@ -99,76 +83,8 @@ impl Session {
         })
     }
 
-    /// Hands an answer or a cancellation to the call that it is for. If that is not in this
-    /// process, gives the message back as JSON.
-    pub(crate) fn deliver(&self, message: Message) -> Option<Vec<u8>> {
-        let mut calls = self.calls.lock();
-        match message {
-            Message::Response(response) => match calls.asked.remove(response.id.as_ref()?) {
-                Some(asker) => asker.send(response).ok().and(None),
-                None => Some(response.bytes().to_vec()),
-            },
-            Message::Notification(it) => match calls.running.remove(it.cancels.as_ref()?) {
-                Some(call) => {
-                    call.cancel();
-                    None
-                }
-                None => Some(notification::cancelled(&it.cancels?, false)),
-            },
-            Message::Request(_) | Message::Batch(_) => None,
-        }
-    }
-
-    /// The same, passing it through the store if another process may have the call.
-    pub(crate) async fn route(&self, message: Message) -> Result<(), RpcError> {
-        if let (Some(json), Some((keys, _))) = (self.deliver(message), &self.shared) {
-            let post = Batch::new().put_for(keys.new_mail(), json, MAIL_LIFETIME);
-            let _ = self.engine.store().commit(post).await.map_err(store_down)?;
-        }
-        Ok(())
-    }
-
-    /// Opens the stream of change notifications, in place of any that is open here. `None` if the
-    /// server has none to send.
-    pub fn listen(self: &Arc<Self>, caller: Caller) -> Option<Exchange> {
-        let offers = self.engine.discovery().capabilities;
-        let lists = [offers.tools, offers.prompts, offers.resources];
-        lists.into_iter().flatten().find(|list| list.list_changed || list.subscribe)?;
-        let (session, outbox) = (Arc::clone(self), Outbox::default());
-        Some(Exchange::new(Some(outbox.clone()), async move {
-            let listener = match session.new_listener(&caller).await {
-                Ok(listener) => listener,
-                Err(error) => return Some(Reply::failure(None, &error)),
-            };
-            outbox.open();
-            let forward =
-                listener.replaced.run_until_cancelled(listener.subscription.forward(&outbox, None));
-            let left =
-                session.shared.as_ref().map_or(Duration::MAX, |(_, expiry)| time_until(*expiry));
-            let _ = tokio::time::timeout(left, forward).await;
-            None
-        }))
-    }
-
-    async fn new_listener(&self, caller: &Caller) -> Result<Arc<Listener>, RpcError> {
-        let mut current = self.listener.lock().await;
-        let subscription = Subscription::open(&self.engine, caller)?;
-        subscription.follow(self.filter()).await?;
-        let listener = Arc::new(Listener { subscription, replaced: self.ended.child_token() });
-        if let Some(older) = std::mem::replace(&mut *current, Arc::downgrade(&listener)).upgrade() {
-            older.replaced.cancel();
-        }
-        Ok(listener)
-    }
-
-    /// Legacy clients hear of every list that the server declares.
-    fn filter(&self) -> Filter {
-        Filter {
-            tools_list_changed: true,
-            prompts_list_changed: true,
-            resources_list_changed: true,
-            resource_subscriptions: self.settings.lock().0.subscriptions.iter().cloned().collect(),
-        }
+    pub(crate) fn settings(&self) -> Settings {
+        self.settings.lock().0.clone()
     }
 
     pub(crate) fn log_level(&self) -> LogLevel {
@@ -239,14 +155,10 @@ impl Session {
         if self.settings.lock().0.ended {
             self.ended.cancel();
         }
-        let current = self.listener.lock().await;
-        if let Some(listener) = current.upgrade() {
-            listener.subscription.follow(self.filter()).await?;
-        }
-        Ok(())
+        self.steer_listener().await
     }
 }
 
-fn time_until(moment: SystemTime) -> Duration {
+pub(crate) fn time_until(moment: SystemTime) -> Duration {
     moment.duration_since(SystemTime::now()).unwrap_or_default()
 }

@@ -11,9 +11,9 @@ use foldhash::HashMap;
 use parking_lot::RwLock;
 use tokio::sync::OnceCell;
 use tokio_util::task::AbortOnDropHandle;
-use toolweir_core::store::{Batch, Event, Scan, Watch};
+use toolweir_core::store::{Event, Watch};
 use toolweir_core::{Caller, Engine, Owner, Reply, Unsealed, random_bytes};
-use toolweir_protocol::{ClientCapabilities, ErrorKind, Message, Request, Revision, RpcError};
+use toolweir_protocol::{ClientCapabilities, ErrorKind, Request, Revision, RpcError};
 
 use crate::session::store_down;
 use crate::shape::ListShaper;
@@ -35,17 +35,9 @@ impl Keys {
         format!("{PREFIX}{}/settings", self.0)
     }
 
-    fn mailbox(&self) -> String {
-        format!("{PREFIX}{}/mail/", self.0)
+    pub fn mail(&self, address: &str) -> String {
+        format!("{PREFIX}{}/mail/{address}", self.0)
     }
-
-    pub fn new_mail(&self) -> String {
-        self.mailbox() + &random_name()
-    }
-}
-
-fn random_name() -> String {
-    BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<15>())
 }
 
 /// The sessions of one HTTP service.
@@ -95,7 +87,7 @@ impl Sessions {
         caller: &Caller,
     ) -> Result<(Reply, String), RpcError> {
         let handshake = Handshake::negotiate(request, OLDEST)?;
-        let (name, owner) = (random_name(), caller.owner());
+        let (name, owner) = (BASE64_URL_SAFE_NO_PAD.encode(random_bytes::<15>()), caller.owner());
         let contents =
             [&[handshake.capabilities.to_bits()], handshake.revision.as_str().as_bytes()].concat();
         let sealed = self.engine.sealer().seal(&binding(&name, &owner), &contents, LIFETIME).await;
@@ -185,7 +177,7 @@ fn forget_idle(cache: &mut HashMap<String, Arc<Cached>>) {
 /// Brings what other processes store to the sessions that are cached here.
 async fn follow(mut watch: Watch, cache: Weak<Cache>) {
     while let (Some(event), Some(cache)) = (watch.next().await, cache.upgrade()) {
-        let affected: Vec<Arc<Cached>> = match event {
+        let affected: Vec<Arc<Cached>> = match &event {
             Event::Deleted(_) => continue,
             Event::Put(key) => {
                 let name = key[PREFIX.len()..].split('/').next().unwrap_or_default();
@@ -198,7 +190,7 @@ async fn follow(mut watch: Watch, cache: Weak<Cache>) {
             }
         };
         for cached in affected {
-            if let Err(error) = catch_up(&cached.session).await {
+            if let Err(error) = catch_up(&cached.session, &event).await {
                 tracing::warn!("a legacy session may be out of date: {error}");
                 // Forgetting it makes its next request read the store, or fail.
                 drop(cached);
@@ -208,21 +200,10 @@ async fn follow(mut watch: Watch, cache: Weak<Cache>) {
     }
 }
 
-async fn catch_up(session: &Session) -> Result<(), RpcError> {
-    session.refresh().await?;
-    let (Some((keys, _)), store) = (&session.shared, session.engine.store()) else { return Ok(()) };
-    let mut scan = Scan::new(keys.mailbox(), 100);
-    loop {
-        let found = store.scan(scan.clone()).await.map_err(store_down)?;
-        for record in found.records {
-            let message = Message::parse(record.value.into(), session.engine.limits().depth);
-            if message.is_ok_and(|message| session.deliver(message).is_none()) {
-                let _ = store.commit(Batch::new().delete(&record.key)).await.map_err(store_down)?;
-            }
-            scan.after = Some(record.key);
-        }
-        if !found.more {
-            return Ok(());
-        }
+async fn catch_up(session: &Session, event: &Event) -> Result<(), RpcError> {
+    match event {
+        Event::Put(key) if key.contains("/mail/") => session.collect(Some(key)).await,
+        Event::Missed => session.refresh().await.and(session.collect(None).await),
+        _ => session.refresh().await,
     }
 }

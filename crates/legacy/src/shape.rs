@@ -1,12 +1,12 @@
 //! Restating results and questions in what an older revision can carry.
 
 use parking_lot::Mutex;
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 use toolweir_protocol::Revision::{self, V2025_03_26, V2025_06_18, V2025_11_25};
 use toolweir_protocol::input::InputRequest;
 use toolweir_protocol::{
     ClientCapabilities, Content, ContentBody, Entries, ErrorKind, Implementation, ListKind,
-    ListPage, Outcome, ResourceContents, RpcError,
+    ListPage, Outcome, ResourceContents, RpcError, spell_as_object,
 };
 
 /// The client capabilities that came after `revision`.
@@ -129,11 +129,7 @@ fn entry(entry: &mut Map<String, Value>, kind: ListKind, revision: Revision) {
     for member in ["inputSchema", "outputSchema"] {
         let properties =
             entry.get_mut(member).and_then(|it| it.get_mut("properties")?.as_object_mut());
-        for schema in properties.into_iter().flat_map(Map::values_mut) {
-            if let Value::Bool(allowed) = *schema {
-                *schema = if allowed { json!({}) } else { json!({ "not": {} }) };
-            }
-        }
+        properties.into_iter().flat_map(Map::values_mut).for_each(spell_as_object);
     }
 }
 

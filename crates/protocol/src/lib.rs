@@ -22,7 +22,7 @@ pub use content::{Annotations, Content, ContentBody, ResourceBody, ResourceConte
 pub use error::{ErrorKind, RpcError, excerpt};
 pub use listing::{
     Icon, Implementation, ListKind, Presentation, PromptArgument, PromptInfo, ResourceInfo,
-    TemplateInfo, ToolAnnotations, ToolInfo,
+    TemplateInfo, ToolAnnotations, ToolInfo, spell_as_object,
 };
 pub use message::{Message, Notification, Rejection, Request, RequestId, Response};
 pub use meta::{LogLevel, Meta, keys};

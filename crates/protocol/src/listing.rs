@@ -1,7 +1,7 @@
 //! How a server, its tools, its resources and its prompts describe themselves.
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::Annotations;
 use crate::capabilities::is_false;
@@ -91,6 +91,14 @@ pub struct ToolInfo {
     /// Hints about what it does.
     #[serde(default)]
     pub annotations: ToolAnnotations,
+}
+
+/// Replaces the schema `true` or `false` with an object that means the same, for hosts and
+/// revisions that take no other kind.
+pub fn spell_as_object(schema: &mut Value) {
+    if let Value::Bool(allowed) = *schema {
+        *schema = if allowed { json!({}) } else { json!({ "not": {} }) };
+    }
 }
 
 /// Hints about what a tool does. They never decide access.

@@ -4,10 +4,11 @@ use std::borrow::Cow;
 use std::io::Read;
 
 use bytes::Bytes;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use crate::json::{
-    Document, JsonRef, JsonType, Object, PIECE, ParseError, to_line_except, write_str,
+    Document, JsonRef, JsonType, MAX_DEPTH, Object, PIECE, ParseError, to_line_except, write_str,
 };
 use crate::{ErrorKind, Meta, Method, Outcome, RpcError};
 
@@ -37,18 +38,10 @@ impl RequestId {
         value.as_str().map(|text| Self::Text(text.into())).filter(Self::is_short)
     }
 
-    /// Finds the id of a message that is too long or too deep to index, so that its sender is not
+    /// Finds the id of a request that is too long or too deep to index, so that its sender is not
     /// left waiting. Keeps none of the values that it skips.
     pub fn salvage(message: impl Read) -> Option<Self> {
-        #[derive(Deserialize)]
-        struct Envelope {
-            id: RequestId,
-            // Without a method the message is a response, and its id is not the client's.
-            #[serde(rename = "method")]
-            _method: serde::de::IgnoredAny,
-        }
-        let envelope: Envelope = serde_json::from_reader(message).ok()?;
-        Some(envelope.id).filter(Self::is_short)
+        Salvaged::from(message).filter(|it| it.method.is_some()).map(|it| it.id)
     }
 
     fn is_short(&self) -> bool {
@@ -103,6 +96,20 @@ impl RequestId {
     }
 }
 
+/// What can still be read of a message that cannot be indexed.
+#[derive(Deserialize)]
+struct Salvaged {
+    id: RequestId,
+    method: Option<IgnoredAny>,
+    result: Option<IgnoredAny>,
+}
+
+impl Salvaged {
+    fn from(message: impl Read) -> Option<Self> {
+        serde_json::from_reader(message).ok().filter(|it: &Self| it.id.is_short())
+    }
+}
+
 /// One message from a client.
 #[derive(Debug)]
 pub enum Message {
@@ -145,6 +152,8 @@ pub struct Request {
 pub struct Notification {
     /// The request that it cancels, if it is a well-formed `notifications/cancelled`.
     pub cancels: Option<RequestId>,
+    /// The start of the reason that it gives for that.
+    pub reason: Option<String>,
     /// Whether it carries modern `_meta`.
     pub is_modern: bool,
 }
@@ -166,14 +175,10 @@ impl Message {
         if bytes.starts_with("\u{feff}".as_bytes()) {
             bytes = bytes.slice("\u{feff}".len()..);
         }
-        let document = Document::parse(bytes.clone(), max_depth).map_err(|error| {
-            let kind = match error {
-                ParseError::Syntax(_) => ErrorKind::Parse,
-                ParseError::TooDeep(_) => ErrorKind::InvalidRequest,
-            };
-            let error = RpcError::new(kind, format!("The message is {error}"));
-            Rejection { id: RequestId::salvage(&*bytes), error }
-        })?;
+        let document = match Document::parse(bytes.clone(), max_depth) {
+            Ok(document) => document,
+            Err(error) => return Self::unreadable(&bytes, &error),
+        };
         let root = document.root();
         match root.kind() {
             JsonType::Object => Self::from_object(document),
@@ -184,6 +189,25 @@ impl Message {
                 Err(invalid(None, format!("A batch must hold 1 to {} messages", Self::MAX_BATCH)))
             }
             _ => Err(invalid(None, "A message must be a JSON object")),
+        }
+    }
+
+    #[cold]
+    fn unreadable(bytes: &[u8], error: &ParseError) -> Result<Self, Rejection> {
+        let kind = match error {
+            ParseError::Syntax(_) => ErrorKind::Parse,
+            ParseError::TooDeep(_) | ParseError::ReservedKey => ErrorKind::InvalidRequest,
+        };
+        let error = RpcError::new(kind, format!("The message is {error}"));
+        match Salvaged::from(bytes) {
+            // An answer that cannot be read counts as a failed one, or its call would wait on.
+            Some(Salvaged { id, method: None, result: Some(_) }) => {
+                Self::parse(error.to_response(Some(&id)).into(), MAX_DEPTH)
+            }
+            salvaged => Err(Rejection {
+                id: salvaged.filter(|it| it.method.is_some()).map(|it| it.id),
+                error,
+            }),
         }
     }
 
@@ -229,6 +253,8 @@ impl Message {
                 .and_then(|it| it.get("requestId"));
             return Ok(Self::Notification(Notification {
                 cancels: cancels.and_then(RequestId::read),
+                reason: params
+                    .and_then(|it| Some(crate::excerpt(&it.get("reason")?.as_str()?).into())),
                 is_modern: meta.is_modern(),
             }));
         }

@@ -1,6 +1,6 @@
 //! The notifications that a server sends, each as a whole message.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::capabilities::is_false;
@@ -12,17 +12,24 @@ use crate::{LogLevel, RequestId, keys};
 #[serde(default, rename_all = "camelCase")]
 pub struct Filter {
     /// Changes to the list of tools.
-    #[serde(skip_serializing_if = "is_false")]
+    #[serde(skip_serializing_if = "is_false", deserialize_with = "or_default")]
     pub tools_list_changed: bool,
     /// Changes to the list of prompts.
-    #[serde(skip_serializing_if = "is_false")]
+    #[serde(skip_serializing_if = "is_false", deserialize_with = "or_default")]
     pub prompts_list_changed: bool,
     /// Changes to the lists of resources and templates.
-    #[serde(skip_serializing_if = "is_false")]
+    #[serde(skip_serializing_if = "is_false", deserialize_with = "or_default")]
     pub resources_list_changed: bool,
     /// Changes to the resources at these addresses.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "or_default")]
     pub resource_subscriptions: Vec<String>,
+}
+
+/// `null` means absent here too.
+fn or_default<'de, T: Deserialize<'de> + Default, D: Deserializer<'de>>(
+    it: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(it).map(Option::unwrap_or_default)
 }
 
 /// Something that a listener can hear of.

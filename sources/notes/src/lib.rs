@@ -36,8 +36,7 @@ impl Notes {
         Self(Shelf { store, max_note: 1 << 20 })
     }
 
-    /// Sets the most bytes in one note: 1 MiB by default. A result can hold a note three times
-    /// over, so keep this under a third of the server's limit on results.
+    /// Sets the most bytes in one note: 1 MiB by default. It must also fit in a result, twice.
     #[must_use]
     pub fn max_note(self, bytes: usize) -> Self {
         Self(Shelf { max_note: bytes, ..self.0 })

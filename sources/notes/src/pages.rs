@@ -16,7 +16,7 @@ const NEARBY: usize = 64;
 /// How many notes are read at a time.
 const STEP: usize = 64;
 /// Room for the cursor, and for the response around the notes.
-const WRAPPING: usize = 1024;
+pub(crate) const WRAPPING: usize = 1024;
 
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct NotePage {
@@ -55,12 +55,15 @@ impl Listed {
         };
         Self { id, title, body, excerpt, omitted, tags, version, updated_at }
     }
+}
 
-    /// The bytes that it adds to a result, which holds it as JSON and again as escaped text.
-    fn cost(&self) -> Result<usize, ToolError> {
-        let json = serde_json::to_vec(self)?;
-        Ok(2 * (json.len() + 1) + json.iter().filter(|byte| b"\"\\".contains(byte)).count())
-    }
+/// The bytes that `value` adds to a result, which holds it as JSON and again as escaped text.
+pub(crate) fn cost(value: &impl Serialize) -> Result<usize, ToolError> {
+    let json = serde_json::to_string(value)?;
+    let escapes = json.bytes().filter(|byte| b"\"\\".contains(byte)).count();
+    // Each of these takes six bytes on the wire, not three.
+    let separators = json.matches('\u{2028}').count() + json.matches('\u{2029}').count();
+    Ok(2 * (json.len() + 1 + 3 * separators) + escapes)
 }
 
 /// A stretch of `body` that holds one of the needles, or else its start.
@@ -109,7 +112,7 @@ pub(crate) async fn page(shelf: &Shelf, owner: Owner, query: Query) -> Result<No
         let (found, more_after) = shelf.select(owner, &selection, wanted).await?;
         for note in found {
             let listed = Listed::of(note, &selection.needles);
-            bytes += listed.cost()?;
+            bytes += cost(&listed)?;
             if let Some(last) = notes.last().filter(|_| notes.len() >= limit || bytes > query.bytes)
             {
                 let next_cursor = Some(cursor::encode(&listing, &last.id));

@@ -58,13 +58,29 @@ async fn ask_for_review(
 }
 
 async fn list(shelf: Shelf, caller: Caller, page: Page) -> Result<ResourcePage, ToolError> {
-    let selection = Selection { after: page.after, ..Selection::default() };
-    let (notes, next) = shelf.select(caller.owner(), &selection, page.limit).await?;
-    let describe = |Selected { note, .. }| ResourceInfo {
-        mime_type: Some(MARKDOWN.into()),
-        ..ResourceInfo::new(note.uri(), note.title)
-    };
-    Ok(ResourcePage { resources: notes.into_iter().map(describe).collect(), next })
+    let mut selection = Selection { after: page.after, ..Selection::default() };
+    let (mut resources, mut bytes) = (Vec::new(), 0);
+    // One read stops early at long bodies, but some hosts never ask for a second page.
+    loop {
+        let (notes, next) =
+            shelf.select(caller.owner(), &selection, page.limit - resources.len()).await?;
+        for Selected { note, .. } in notes {
+            if bytes >= page.bytes {
+                return Ok(ResourcePage { resources, next: selection.after });
+            }
+            let resource = ResourceInfo {
+                mime_type: Some(MARKDOWN.into()),
+                ..ResourceInfo::new(note.uri(), note.title)
+            };
+            bytes += serde_json::to_vec(&resource)?.len() + 1;
+            resources.push(resource);
+            selection.after = Some(note.id);
+        }
+        if next.is_none() || resources.len() >= page.limit {
+            return Ok(ResourcePage { resources, next });
+        }
+        selection.after = next;
+    }
 }
 
 /// The ids that start with what was typed or, as no one remembers ids, those of notes that hold it.

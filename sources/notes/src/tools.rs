@@ -8,14 +8,14 @@ use toolweir::{Args, Caller, Json, Server, Tool, ToolError};
 use crate::fold::fold;
 use crate::note::{Note, now, tag_needle};
 use crate::on;
-use crate::pages::{NotePage, Query, page};
+use crate::pages::{NotePage, Query, WRAPPING, cost, page};
 use crate::shelf::{Found, Shelf};
 
 type Reply<T> = Result<Json<T>, ToolError>;
 
 pub(crate) fn all(shelf: &Shelf) -> [Tool; 6] {
     [
-        Tool::effect("notes_create", on!(shelf, create(caller, args)))
+        Tool::effect("notes_create", on!(shelf, create(caller, server, args)))
             .description("Save a new note.")
             .additive(),
         Tool::read("notes_get", on!(shelf, get(caller, args))).description("Read a whole note."),
@@ -25,7 +25,7 @@ pub(crate) fn all(shelf: &Shelf) -> [Tool; 6] {
             "Find the notes whose title, body or tags contain every word, the newest first. \
              Case and accents are ignored.",
         ),
-        Tool::effect("notes_update", on!(shelf, update(caller, args)))
+        Tool::effect("notes_update", on!(shelf, update(caller, server, args)))
             .description("Replace a note's title, body or tags. Fields left out stay as they are."),
         Tool::effect("notes_delete", on!(shelf, delete(caller, args)))
             .description("Delete a note for good.")
@@ -115,7 +115,12 @@ struct Deleted {
     deleted: bool,
 }
 
-async fn create(shelf: Shelf, caller: Caller, Args(new): Args<Create>) -> Reply<Note> {
+async fn create(
+    shelf: Shelf,
+    caller: Caller,
+    server: Server,
+    Args(new): Args<Create>,
+) -> Reply<Note> {
     let note = Note {
         id: uuid::Uuid::now_v7().to_string(),
         title: new.title.checked()?,
@@ -126,6 +131,7 @@ async fn create(shelf: Shelf, caller: Caller, Args(new): Args<Create>) -> Reply<
         updated_at: String::new(),
     };
     let note = Note { updated_at: note.created_at.clone(), ..note };
+    check_returnable(&note, &server)?;
     match shelf.put(caller.owner(), &note, None).await? {
         Verdict::Applied => Ok(Json(note)),
         Verdict::Conflict => {
@@ -184,7 +190,12 @@ pub(crate) fn words(query: &str) -> Vec<String> {
     }
 }
 
-async fn update(shelf: Shelf, caller: Caller, Args(change): Args<Update>) -> Reply<Note> {
+async fn update(
+    shelf: Shelf,
+    caller: Caller,
+    server: Server,
+    Args(change): Args<Update>,
+) -> Reply<Note> {
     if change.title.is_none() && change.body.is_none() && change.tags.is_none() {
         return Err(ToolError::new("Nothing to change: give a title, a body or tags."));
     }
@@ -200,6 +211,7 @@ async fn update(shelf: Shelf, caller: Caller, Args(change): Args<Update>) -> Rep
             updated_at: now(),
             ..note
         };
+        check_returnable(&note, &server)?;
         if shelf.put(caller.owner(), &note, Some(version)).await? == Verdict::Applied {
             return Ok(Json(note));
         }
@@ -217,6 +229,17 @@ async fn delete(
             return Ok(Json(Deleted { id: found.note.id, deleted: true }));
         }
     }
+}
+
+/// Whatever the limits are set to, no note is saved that `notes_get` could not give back.
+fn check_returnable(note: &Note, server: &Server) -> Result<(), ToolError> {
+    let limit = server.limits().result;
+    if cost(note)? + WRAPPING <= limit {
+        return Ok(());
+    }
+    Err(ToolError::new(format!(
+        "The note would not fit the result limit of {limit} bytes. Nothing was saved; split it."
+    )))
 }
 
 /// The caller's own note, if it is at the version that they expect.

@@ -149,6 +149,8 @@ pub struct Page {
     pub after: Option<String>,
     /// The most resources to give.
     pub limit: usize,
+    /// Stop once their JSON has about this many bytes.
+    pub bytes: usize,
 }
 
 impl FromCall for Page {

@@ -15,6 +15,7 @@ pub use ask::Ask;
 pub(crate) use ask::Dialogue;
 pub use extract::{Args, Cancellation, Page, Partial, State, Uri};
 use futures_util::future::{BoxFuture, FutureExt};
+pub(crate) use notify::Pace;
 pub use notify::{Log, Progress};
 pub use output::{Commit, IntoOutput, Json, ResourcePage, Step};
 use tokio_util::sync::CancellationToken;

@@ -18,14 +18,21 @@ pub struct Progress(Option<Arc<Reporter>>);
 struct Reporter {
     outbox: Outbox,
     token: RequestId,
-    pace: Mutex<Pace>,
+    pace: Arc<Mutex<Pace>>,
 }
 
+/// What has been reported under one token. It outlasts a handler that runs again after a question.
 #[derive(Debug)]
-struct Pace {
+pub(crate) struct Pace {
     last: f64,
     sent: u32,
     at: Instant,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self { last: f64::NEG_INFINITY, sent: 0, at: Instant::now() }
+    }
 }
 
 impl Progress {
@@ -55,7 +62,7 @@ impl FromCall for Progress {
         let wanted = call.peer.outbox.zip(call.request.meta.progress_token.clone());
         Ok(Self(wanted.map(|(outbox, token)| {
             outbox.open();
-            let pace = Mutex::new(Pace { last: f64::NEG_INFINITY, sent: 0, at: Instant::now() });
+            let pace = outbox.pace(&token);
             Arc::new(Reporter { outbox: outbox.clone(), token, pace })
         })))
     }

@@ -38,7 +38,7 @@ impl Job<'_> {
         if !engine.has_room() {
             return Err(overloaded(engine));
         }
-        let repaired = self.admit(operation, arguments)?;
+        let repaired = contained(|| self.admit(operation, arguments))?;
         let arguments = repaired.as_ref().map_or(arguments, Document::root);
         let round = match needs.ask || peer.state.is_some() {
             true => Some(Box::pin(self.open_round(target, arguments)).await?),
@@ -59,8 +59,7 @@ impl Job<'_> {
             cancellation: cancellation.as_ref().map(|guard| guard.token()),
             dialogue: round.as_ref().map(|round| &round.dialogue),
         };
-        let started = catch_unwind(AssertUnwindSafe(|| (operation.handler.start)(&call)));
-        let running = started.unwrap_or_else(|_| Err(panicked()))?;
+        let running = contained(|| (operation.handler.start)(&call))?;
 
         // An effect with no separate preparation is all commit.
         let mut prepared = match operation.access.is_effect() && !needs.prepares {
@@ -146,7 +145,7 @@ async fn drive<O: Send + 'static>(
     if let Poll::Ready(result) = first {
         return result.unwrap_or_else(|_| Err(panicked()));
     }
-    let slot = engine.load().enter();
+    let slot = engine.load().enter(phase == Phase::Commit);
     let rest = async move {
         let result = tokio::time::timeout_at(clock.deadline.into(), running).await;
         drop(slot);
@@ -156,6 +155,12 @@ async fn drive<O: Send + 'static>(
         Phase::Prepare => Box::pin(rest).await,
         Phase::Commit => tokio::spawn(rest).await.unwrap_or_else(|_| Err(panicked())),
     }
+}
+
+/// A panic fails its own request only.
+#[inline]
+fn contained<T>(work: impl FnOnce() -> Result<T, ToolError>) -> Result<T, ToolError> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(panicked()))
 }
 
 fn overloaded(engine: &Engine) -> ToolError {

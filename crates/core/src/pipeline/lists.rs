@@ -80,7 +80,7 @@ impl Job<'_> {
                 break;
             }
             let after = after.filter(|_| &*template.key == from).map(String::from);
-            let page = Page { after, limit: room.entries - count };
+            let page = Page { after, limit: room.entries - count, bytes: room.bytes - json.len() };
             let subject =
                 Subject { target: &template.key, arguments: no_arguments(), page: Some(&page) };
             let listed = self.invoke(lister, subject).await.map_err(ToolError::into_rpc)?;

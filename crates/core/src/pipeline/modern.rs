@@ -104,6 +104,7 @@ impl Engine {
                 "A subscription needs `Accept: text/event-stream`",
             )
         })?;
+        request.object_param("notifications")?;
         let wanted = request.required_param("notifications")?;
         let subscription = Subscription::open(self, caller)?;
         outbox.send(notification::acknowledged(&request.id, &subscription.follow(wanted).await?));

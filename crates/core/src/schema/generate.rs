@@ -9,6 +9,7 @@ use std::any::TypeId;
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Map, Value, json};
+use toolweir_protocol::spell_as_object;
 
 use super::flatten;
 use super::shape::COMBINATORS;
@@ -79,9 +80,7 @@ fn children(schema: &mut Map<String, Value>) -> impl Iterator<Item = (&str, &mut
 
 /// Visits each schema object, the innermost first, with boolean schemas spelled as objects.
 fn walk(schema: &mut Value, visit: &mut impl FnMut(&mut Map<String, Value>)) {
-    if let Value::Bool(allowed) = *schema {
-        *schema = if allowed { json!({}) } else { json!({ "not": {} }) };
-    }
+    spell_as_object(schema);
     let Some(object) = schema.as_object_mut() else { return };
     for (keyword, child) in children(object) {
         if keyword != "additionalProperties" || !child.is_boolean() {

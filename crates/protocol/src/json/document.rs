@@ -10,11 +10,21 @@ use jsonschema_value::{
 };
 use serde_json::Number;
 
+use super::unkept::Unkept;
+
 /// The deepest nesting that can be indexed, whatever limit is asked for.
 pub const MAX_DEPTH: usize = 127;
 
 /// From this length on, `serde_json` undoes escapes faster than the index does.
 const LONG_STRING: usize = 128;
+
+/// `serde_json` reads an object with such a key as the JSON in its string, so a handler would get
+/// a value that was never validated.
+const RESERVED: &str = "$serde_json::private::";
+
+/// The indexer words a syntax error by building the whole tree, at some 600 bytes for each object.
+/// With more objects than this, syntax is checked first by something that keeps nothing.
+const MANY_OBJECTS: usize = 10_000;
 
 self_cell::self_cell!(
     struct Indexed {
@@ -36,16 +46,29 @@ pub enum ParseError {
     /// Arrays and objects nest deeper than this limit.
     #[error("nested deeper than the limit of {0} levels")]
     TooDeep(usize),
+    /// An object has a key that `serde_json` would obey, and not just read.
+    #[error("refused for a key that starts with {RESERVED:?}")]
+    ReservedKey,
 }
 
 impl Document {
     /// Checks and indexes `bytes`, which may nest `max_depth` levels deep.
     pub fn parse(bytes: Bytes, max_depth: usize) -> Result<Self, ParseError> {
         let max_depth = max_depth.min(MAX_DEPTH);
-        if nests_deeper(&bytes, max_depth) {
+        // Most messages hold too few brackets to need a closer look.
+        let objects = bytecount::count(&bytes, b'{');
+        if objects + bytecount::count(&bytes, b'[') > max_depth && nests_deeper(&bytes, max_depth) {
             return Err(ParseError::TooDeep(max_depth));
         }
-        Ok(Self(Indexed::try_new(bytes, |bytes| JsonText::parse(bytes))?))
+        if objects > MANY_OBJECTS {
+            serde_json::from_slice::<Unkept>(&bytes)?;
+        }
+        let may_be_reserved = memchr::memchr2(b'$', b'\\', &bytes).is_some();
+        let document = Self(Indexed::try_new(bytes, |bytes| JsonText::parse(bytes))?);
+        if may_be_reserved && has_reserved_key(document.root()) {
+            return Err(ParseError::ReservedKey);
+        }
+        Ok(document)
     }
 
     /// The outermost value.
@@ -66,11 +89,12 @@ impl fmt::Debug for Document {
     }
 }
 
+fn has_reserved_key(value: JsonRef<'_>) -> bool {
+    value.members().any(|(name, member)| name.starts_with(RESERVED) || has_reserved_key(member))
+        || value.elements().any(has_reserved_key)
+}
+
 fn nests_deeper(bytes: &[u8], limit: usize) -> bool {
-    // Most messages hold too few brackets to need a closer look.
-    if bytecount::count(bytes, b'{') + bytecount::count(bytes, b'[') <= limit {
-        return false;
-    }
     let (mut depth, mut at) = (0_usize, 0);
     while let Some(byte) = bytes.get(at) {
         at += 1;

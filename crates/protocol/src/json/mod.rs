@@ -6,6 +6,7 @@
 
 mod deserialize;
 mod document;
+mod unkept;
 mod write;
 
 pub use document::{Document, JsonRef, MAX_DEPTH, ParseError};

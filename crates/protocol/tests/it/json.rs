@@ -140,3 +140,12 @@ fn ids_keep_their_type_and_every_digit() {
         assert_eq!(RequestId::read(document(wrong).root()), None, "{wrong}");
     }
 }
+
+#[test]
+fn a_message_of_very_many_objects_is_judged_like_any_other() {
+    let many = r#"{"":0},"#.repeat(20_000);
+    assert_eq!(document(&format!("[{many}1]")).root().count(), 20_001);
+    for end in ["1", "1e999]", r#""\ud800"]"#] {
+        assert!(Document::parse(format!("[{many}{end}").into(), 64).is_err(), "{end}");
+    }
+}

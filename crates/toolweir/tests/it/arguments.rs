@@ -226,3 +226,27 @@ proptest! {
         prop_assert_eq!(seen(sent), Ok(plain));
     }
 }
+
+#[test]
+fn a_key_that_the_json_library_would_obey_never_reaches_a_handler() {
+    let smuggled = json!({ "$serde_json::private::RawValue": r#"{"x": "never validated"}"# });
+    let open = Tool::read("mirror", async |Args(seen): Args<Value>| Json(seen)).input_schema(json!({
+        "type": "object",
+        "properties": { "point": { "type": "object", "properties": { "x": { "type": "integer" } } } },
+    }));
+    let mut link = stdio(&serving([open]));
+    let plain = call(1, "mirror", json!({ "point": smuggled })).to_string();
+    for line in [plain.replace('$', "\\u0024"), plain] {
+        link.send_raw(line + "\n");
+        assert_eq!(code(&link.next()), -32600);
+    }
+    assert_eq!(
+        link.ask(&call(2, "mirror", json!({ "point": smuggled.to_string() })))["result"]["isError"],
+        true
+    );
+    let as_text = json!({ "note": "$serde_json::private::RawValue" });
+    assert_eq!(
+        link.ask(&call(3, "mirror", as_text.clone()))["result"]["structuredContent"],
+        as_text
+    );
+}

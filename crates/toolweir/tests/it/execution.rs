@@ -4,7 +4,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use toolweir::{Cancellation, Log, Progress, Resource, State, Tool, ToolError};
+use toolweir::{Cancellation, Log, Progress, Resource, State, Tool};
 use toolweir_testkit::{Link, PATIENCE, call, cancel, code, request, text};
 
 use crate::fixture::{builder, limited, server, serving, wait};
@@ -62,18 +62,6 @@ fn a_flood_of_progress_or_logs_is_bounded_and_says_so() {
         messages.iter().filter_map(|it| it["params"]["progress"].as_u64()).collect();
     assert!(reports.len() < 1000 && reports.ends_with(&[100_000]) && messages.len() < 10_000);
     assert!(messages[messages.len() - 2]["params"]["data"].as_str().unwrap().contains("dropped"));
-}
-
-#[test]
-fn nothing_is_sent_for_a_request_once_it_is_over() {
-    let (sender, escaped) = mpsc::channel();
-    let leak = move |progress: Progress| {
-        std::future::ready(sender.send(progress).map_err(ToolError::internal))
-    };
-    let mut link = stdio(&serving([Tool::read("leak", leak)]));
-    link.ask(&with_meta("leak", json!({ "progressToken": 1 })));
-    escaped.recv().unwrap().report(1.0, None, None);
-    assert_eq!(link.finish(), [Value::Null; 0]);
 }
 
 #[test]

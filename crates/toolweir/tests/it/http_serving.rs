@@ -152,13 +152,19 @@ fn a_mounted_service_takes_its_callers_from_the_app_s_middleware() {
     let service = server
         .http(Callers::from_request(|it| it.extensions.get().cloned()), &HttpOptions::default())
         .unwrap();
+    let local = server.http(Callers::local(), &HttpOptions::default()).unwrap();
     let app = axum::Router::new()
+        .route_service("/api/local", local)
         .route_service("/api/mcp", service)
         .layer(axum::middleware::map_request(sign_in));
     let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
     let mut client = Http::new(format!("http://{}/api/mcp", listener.local_addr().unwrap()));
     RUNTIME.spawn(axum::serve(listener, app).into_future());
 
+    assert_eq!(
+        Http::new(client.url.replace("/mcp", "/local")).post(&call(1, "who", json!({}))).status,
+        500
+    );
     assert_eq!(client.post(&call(1, "who", json!({}))).refusal(), (401, -31401));
     client.headers.push(("x-user", "u1".into()));
     assert_eq!(text(&client.ask(&call(2, "who", json!({})))), "app u1 Some(\"acme\")");

@@ -338,3 +338,34 @@ fn with_the_adapter_off_initialize_is_told_the_supported_versions() {
         assert_eq!(text(&link.ask(&call(2, "array", json!({})))), "[1,2]");
     });
 }
+
+#[test]
+fn progress_does_not_go_back_when_a_handler_runs_again() {
+    let steps = async |ask: Ask, progress: toolweir::Progress| {
+        progress.report(1.0, None, None);
+        ask.roots("roots").map(|_| progress.report(2.0, None, None))
+    };
+    let mut link = stdio(&builder().0.tool(Tool::read("steps", steps)).build().unwrap());
+    open(&mut link, LATEST);
+    let first = link.ask(&bare(
+        1,
+        "tools/call",
+        json!({ "name": "steps", "_meta": { "progressToken": 1 } }),
+    ));
+    let question = link.next();
+    let second = link.ask(&respond(&question, answer(&question)));
+    assert_eq!([&first["params"]["progress"], &second["params"]["progress"]], [1, 2]);
+}
+
+#[test]
+fn an_answer_that_cannot_be_read_fails_its_call() {
+    let mut link = stdio(&server().0);
+    open(&mut link, LATEST);
+    let form = link.ask(&old_call(1, "greet", json!({})));
+    link.send_raw(respond(&form, accept("@")).to_string().replace('@', "\\ud83d") + "\n");
+    let reply = link.next();
+    assert!(
+        reply["id"] == 1 && reply["error"]["message"].as_str().unwrap().contains("not valid JSON"),
+        "{reply}"
+    );
+}

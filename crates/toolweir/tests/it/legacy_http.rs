@@ -171,3 +171,14 @@ fn an_answer_or_a_cancellation_may_land_on_another_replica() {
     assert_eq!(slow.try_next(), None);
     probe.expect(3, 0, 1);
 }
+
+#[test]
+fn a_stream_on_one_replica_replaces_that_on_another() {
+    let ([(first, ..), (second, server, _)], _folder) = replicas();
+    let here = session(&first);
+    let (mut older, mut newer) =
+        (here.bodiless("GET", &[]), here.at(&second.url).bodiless("GET", &[]));
+    assert_eq!(older.try_next(), None);
+    crate::subscriptions::add_tool(&server);
+    assert_eq!(newer.message()["method"], "notifications/tools/list_changed");
+}

@@ -1,5 +1,7 @@
 //! Framing, concurrency and the end of input.
 
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
 use serde_json::{Value, json};
 use toolweir_testkit::{Link, call, cancel, code, text};
 
@@ -98,7 +100,7 @@ fn a_cancelled_commit_finishes_unanswered_and_is_waited_for_at_the_end() {
         releaser.release(1);
     });
     assert_eq!(link.finish(), [Value::Null; 0]);
-    assert_eq!(probe.finished.load(std::sync::atomic::Ordering::SeqCst), 1);
+    assert_eq!(probe.finished.load(SeqCst), 1);
 }
 
 #[test]
@@ -119,4 +121,32 @@ fn a_client_may_write_far_more_than_a_pipe_holds_before_it_reads() {
         link.finish().iter().map(|reply| reply["id"].as_u64().unwrap()).collect::<Vec<_>>(),
         Vec::from_iter(0..100)
     );
+}
+
+#[test]
+fn an_effect_that_outlasts_the_grace_and_the_server_s_time_limit_is_still_answered() {
+    let slow = async || tokio::time::sleep(std::time::Duration::from_millis(3300)).await;
+    let mut limits = toolweir::Limits::default();
+    limits.timeout = std::time::Duration::from_millis(10);
+    let tool = toolweir::Tool::effect("slow", slow).timeout(toolweir_testkit::PATIENCE);
+    let mut link = stdio(&crate::fixture::builder().0.tool(tool).limits(limits).build().unwrap());
+    link.send(&call(1, "slow", json!({})));
+    assert_eq!(text(&link.finish()[0]), "Done.");
+}
+
+#[test]
+fn calls_pause_while_their_client_is_far_behind_and_then_go_on() {
+    let (made, limit) = (std::sync::Arc::new(AtomicUsize::new(0)), 16);
+    let large = async |toolweir::State(made): toolweir::State<std::sync::Arc<AtomicUsize>>| {
+        tokio::task::yield_now().await;
+        made.fetch_add(1, SeqCst);
+        "x".repeat(8_000_000)
+    };
+    let builder = crate::fixture::builder().0.tool(toolweir::Tool::read("large", large));
+    let mut link = stdio(&builder.with_state(made.clone()).build().unwrap());
+    (0..limit).for_each(|id| link.send(&call(id, "large", json!({}))));
+    toolweir_testkit::eventually(|| made.load(SeqCst) >= 5);
+    std::thread::sleep(std::time::Duration::from_millis(1000));
+    assert!(made.load(SeqCst) < limit);
+    (0..limit).for_each(|_| assert_eq!(text(&link.next()).len(), 8_000_000));
 }

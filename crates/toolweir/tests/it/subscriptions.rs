@@ -52,20 +52,34 @@ fn the_acknowledgement_comes_first_and_holds_only_what_is_declared() {
 fn a_listener_hears_only_what_it_asked_for() {
     let (server, _) = server();
     on_both(&server, |link| {
-        link.ask(&live(7));
+        link.ask(&listen(7, json!({ "resourceSubscriptions": ["test://live", "test://other"], "toolsListChanged": null })));
         add_tool(&server);
-        server.changes().resource_updated("test://other");
-        server
-            .changes()
-            .only_for(Caller::new("i", "other", Scopes::All).owner())
-            .resources_updated_under("test://");
+        server.changes().resource_updated("test://fixed");
+        let someone_else =
+            server.changes().only_for(Caller::new("i", "other", Scopes::All).owner());
+        someone_else.resources_updated_under("test://");
+        someone_else.resource_updated("test://live");
         // Pending changes come in order, so had any of those been taken it would come first.
-        server.changes().resource_updated("test://live");
+        server.changes().resource_updated("test://other");
         assert_eq!(
             link.next()["params"],
-            json!({ "_meta": { SUBSCRIPTION: 7 }, "uri": "test://live" })
+            json!({ "_meta": { SUBSCRIPTION: 7 }, "uri": "test://other" })
         );
     });
+}
+
+#[test]
+fn any_spelling_of_an_address_is_followed_and_reported_as_it_was_given() {
+    let template =
+        toolweir::ResourceTemplate::new("docs://{name}", "doc", async || "").subscribable();
+    let server = builder().0.template(template).build().unwrap();
+    let mut link = stdio(&server);
+    link.ask(&listen(1, json!({ "resourceSubscriptions": ["docs://%C3%A9", "docs://é"] })));
+    server.changes().resource_updated("docs://%c3%a9");
+    assert_eq!(
+        [(); 2].map(|()| link.next()["params"]["uri"].take()),
+        ["docs://%C3%A9", "docs://é"]
+    );
 }
 
 #[test]
@@ -81,6 +95,7 @@ fn a_malformed_or_oversized_filter_is_refused() {
     on_both(&limited(|limits| limits.subscribed_resources = 1).0, |link| {
         for wanted in [
             Value::Null,
+            json!([true]),
             json!({ "toolsListChanged": "yes" }),
             json!({ "resourceSubscriptions": ["a:1", "a:2"] }),
         ] {

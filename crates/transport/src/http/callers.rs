@@ -19,7 +19,8 @@ enum Source {
 }
 
 impl Callers {
-    /// Every request is the local user's. Any listener or host beyond loopback is refused.
+    /// Every request is the local user's. This is for the ready-made server on loopback: any other
+    /// listener or host is refused, and so is every request to a mounted service.
     pub fn local() -> Self {
         Self::local_as(Caller::local())
     }

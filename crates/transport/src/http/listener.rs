@@ -20,6 +20,9 @@ use super::perimeter::beyond_loopback;
 use super::socket::{Activity, Socket};
 use super::{HttpService, ReplyBody};
 
+/// At shutdown, how long a connection with no request in progress may be silent.
+const LAST_CALL: Duration = Duration::from_secs(2);
+
 impl HttpService {
     /// Checks that it is safe to serve at `address`, as [`Self::serve`] does first.
     pub fn check_address(&self, address: SocketAddr) -> Result<(), Error> {
@@ -60,12 +63,9 @@ impl HttpService {
         drop(listener);
         self.wind_down();
         let engine = &self.0.engine;
-        let drained = async {
-            while connections.join_next().await.is_some() {}
-            engine.idle().await;
-        };
-        let _ =
-            tokio::time::timeout(engine.limits().timeout + Duration::from_secs(1), drained).await;
+        let closed = async { while connections.join_next().await.is_some() {} };
+        let _ = tokio::time::timeout(engine.longest_timeout() + LAST_CALL, closed).await;
+        engine.settle().await;
         Ok(())
     }
 }
@@ -90,6 +90,10 @@ async fn connection(endpoint: Arc<Endpoint>, stream: TcpStream, on_loopback: boo
             () = winding_down.cancelled(), if !is_stopping => served.as_mut().graceful_shutdown(),
         }
         is_stopping = true;
+        // A request that is being served may yet answer with a stream, which may be silent.
+        if !activity.streaming.load(Relaxed) && !activity.serving.load(Relaxed) {
+            ceased.set(activity.ceased(LAST_CALL));
+        }
     }
 }
 
@@ -102,12 +106,10 @@ async fn route(
     activity.serving.store(true, Relaxed);
     let response = match request.uri().path() {
         "/mcp" | "/mcp/" => endpoint.answer(request, on_loopback).await,
-        "/readyz" if endpoint.winding_down.is_cancelled() => {
-            rejected(StatusCode::SERVICE_UNAVAILABLE, "The server is stopping")
-        }
         "/healthz" | "/readyz" => Response::new(ReplyBody::whole("ok\n")),
         _ => rejected(StatusCode::NOT_FOUND, "The MCP endpoint is /mcp"),
     };
     activity.serving.store(false, Relaxed);
+    activity.streaming.store(response.body().is_stream(), Relaxed);
     Ok(response)
 }

@@ -82,6 +82,14 @@ where
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         let endpoint = Arc::clone(&self.0);
-        Box::pin(async move { Ok(endpoint.answer(request, false).await) })
+        Box::pin(async move {
+            // Mounted, the service cannot know its listener, and a `Host` header proves nothing.
+            if endpoint.callers.is_local() {
+                let message =
+                    "A mounted service needs `Callers::anonymous` or `Callers::from_request`";
+                return Ok(endpoint::rejected(http::StatusCode::INTERNAL_SERVER_ERROR, message));
+            }
+            Ok(endpoint.answer(request, false).await)
+        })
     }
 }

@@ -17,6 +17,8 @@ const SMALL: usize = 1024;
 pub(super) struct Activity {
     /// A request is being served, under its own deadline.
     pub serving: AtomicBool,
+    /// The last response is a stream, which may still be open.
+    pub streaming: AtomicBool,
     /// Something was written since the last look.
     wrote: AtomicBool,
 }

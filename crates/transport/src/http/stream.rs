@@ -48,6 +48,10 @@ impl ReplyBody {
         body
     }
 
+    pub(super) fn is_stream(&self) -> bool {
+        self.rest.is_some()
+    }
+
     fn take(&mut self, event: Event) {
         let frame = |json: &[u8]| Bytes::from([b"event: message\ndata: ", json, b"\n\n"].concat());
         self.ready = match event {

@@ -33,8 +33,11 @@ pub(super) struct Connection {
     out_of_time: CancellationToken,
 }
 
-/// A legacy session, and its stream of changes.
-type Legacy = (Arc<Session>, Option<AbortHandle>);
+struct Legacy {
+    session: Arc<Session>,
+    /// The task that sends its stream of changes.
+    listener: Option<AbortHandle>,
+}
 
 /// Whose exchange it is, with the request's id if it is for one.
 #[derive(Clone)]
@@ -100,6 +103,7 @@ impl Connection {
             Message::Notification(it) => {
                 let running = it.cancels.as_ref().and_then(|id| self.running.lock().remove(id));
                 if let Some(task) = running {
+                    tracing::debug!(id = ?it.cancels, reason = ?it.reason, "cancelled");
                     return task.abort();
                 }
                 None
@@ -107,12 +111,13 @@ impl Connection {
             _ => None,
         };
         // A pipe can wait, so at the limit it is slowed down and not refused.
-        if id.is_some() && !self.engine.has_room() {
+        if id.is_some() && !(self.engine.has_room() && self.output.has_room()) {
             self.output.flush();
+            self.runtime.block_on(self.output.room());
             self.runtime.block_on(self.engine.room());
         }
         let caller = self.caller.clone();
-        match (Era::of(&self.engine, Some(&message), None), message, &*legacy) {
+        match (Era::of(&self.engine, Some(&message), None), message, legacy.as_mut()) {
             (Era::Modern, message, _) => {
                 let exchange =
                     crate::modern(&self.engine, message, caller, None::<NoHeaders>, true);
@@ -121,8 +126,9 @@ impl Connection {
             (_, Message::Request(request), _) if request.method == Method::Initialize => {
                 self.initialize(&request, legacy);
             }
-            (_, message, Some((session, _))) => {
-                self.start(session.receive(message, caller, true), Party::Legacy(id));
+            (_, message, Some(legacy)) => {
+                self.keep_listening(legacy);
+                self.start(legacy.session.receive(message, caller, true), Party::Legacy(id));
             }
             (_, message, None) => {
                 before_initialize(&message).iter().for_each(|it| self.push(&it.body))
@@ -136,11 +142,23 @@ impl Connection {
             Err(error) => return self.push(&error.to_response(Some(&request.id))),
         };
         self.push(&handshake.reply(&self.engine, request).body);
-        let session = Session::local(&self.engine, handshake);
-        let listener =
-            session.listen(self.caller.clone()).and_then(|it| self.start(it, Party::Listener));
-        if let Some((_, Some(older))) = legacy.replace((session, listener)) {
+        if let Some(older) = legacy.take().and_then(|it| it.listener) {
             older.abort();
+        }
+        self.keep_listening(
+            legacy.insert(Legacy {
+                session: Session::local(&self.engine, handshake),
+                listener: None,
+            }),
+        );
+    }
+
+    /// Starts the session's stream of changes, and starts it again if it failed, as it does while
+    /// the store is down.
+    fn keep_listening(self: &Arc<Self>, legacy: &mut Legacy) {
+        if legacy.listener.as_ref().is_none_or(AbortHandle::is_finished) {
+            let changes = legacy.session.listen(self.caller.clone());
+            legacy.listener = changes.and_then(|it| self.start(it, Party::Listener));
         }
     }
 
@@ -172,14 +190,13 @@ impl Connection {
                     wound_down = true;
                     continue;
                 }
-                event = exchange.next() => event,
+                event = self.output.paced(&mut exchange) => event,
             };
             let goes_on = party.emit(event, |line| _ = self.output.push(line));
             self.output.flush();
             if !goes_on {
                 break;
             }
-            self.out_of_time.run_until_cancelled(self.output.room()).await;
         }
         if let Party::Modern(Some(id)) = &party {
             let mut running = self.running.lock();
@@ -194,11 +211,13 @@ impl Connection {
         self.tasks.close();
         self.winding_down.cancel();
         self.output.flush();
-        if tokio::time::timeout(grace, self.tasks.wait()).await.is_err() {
+        let all_done = async || tokio::time::timeout(grace, self.tasks.wait()).await.is_ok();
+        // An effect is waited for in any case, so its client may as well get its result.
+        if !(all_done().await || (self.engine.settle().await && all_done().await)) {
             self.out_of_time.cancel();
             self.tasks.wait().await;
         }
-        let _ = tokio::time::timeout(self.engine.limits().timeout, self.engine.idle()).await;
+        self.engine.settle().await;
     }
 }
 
@@ -227,7 +246,7 @@ impl Party {
             (Event::Finished(None), _) => {}
             (Event::Finished(Some(reply)), Self::Listener) => {
                 tracing::warn!(
-                    "no changes will be announced: {}",
+                    "changes cannot be announced for now: {}",
                     String::from_utf8_lossy(&reply.body)
                 );
             }

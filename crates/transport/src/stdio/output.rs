@@ -1,9 +1,12 @@
 //! The lines that wait to be written, and the loop that writes them.
 
+use std::future::poll_fn;
 use std::io::{self, Write};
+use std::task::{Context, Poll};
 
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::Notify;
+use toolweir_core::{Event, Exchange};
 
 /// Past this many unwritten bytes, producers wait for the client to read.
 const BACKLOG: usize = 32 << 20;
@@ -48,13 +51,32 @@ impl Output {
         }
     }
 
+    #[inline]
+    pub fn has_room(&self) -> bool {
+        self.state.lock().pending.len() < BACKLOG
+    }
+
     pub async fn room(&self) {
         loop {
             let drained = self.drained.notified();
-            if self.state.lock().pending.len() < BACKLOG {
+            if self.has_room() {
                 return;
             }
             drained.await;
+        }
+    }
+
+    /// An exchange's next event. It is advanced only while there is room for what it may give.
+    pub async fn paced(&self, exchange: &mut Exchange) -> Event {
+        loop {
+            self.room().await;
+            let advance = |cx: &mut Context<'_>| match self.has_room() {
+                true => exchange.poll_next(cx).map(Some),
+                false => Poll::Ready(None),
+            };
+            if let Some(event) = poll_fn(advance).await {
+                return event;
+            }
         }
     }
 

@@ -94,3 +94,34 @@ async fn small_slips_are_taken_for_what_they_mean() {
         refused(&client, "notes_update", json!({ "id": id, "title": " " })).await.contains("blank")
     );
 }
+
+#[tokio::test]
+async fn under_a_small_result_limit_every_saved_note_can_be_listed_and_read() {
+    let mut limits = toolweir::Limits::default();
+    limits.result = 16_000;
+    let notes =
+        toolweir_notes::Notes::new(std::sync::Arc::new(toolweir::store::MemoryStore::default()));
+    let client = toolweir::Client::new(
+        &toolweir::Server::builder("test", "1")
+            .items(notes.items())
+            .limits(limits)
+            .build()
+            .unwrap(),
+    );
+    let too_long = json!({ "title": "t", "body": "\u{2028}".repeat(1500) });
+    assert!(refused(&client, "notes_create", too_long).await.contains("Nothing was saved"));
+    for _ in 0..60 {
+        create(&client, &"t".repeat(450), &"\u{2028}".repeat(1000)).await;
+    }
+    assert_eq!(client.resources().await.unwrap().len(), 60);
+}
+
+#[tokio::test]
+async fn long_bodies_do_not_shorten_the_first_page_of_resources() {
+    let client = client();
+    for _ in 0..7 {
+        create(&client, "long", &"x".repeat(900_000)).await;
+    }
+    let page: serde_json::Value = client.request("resources/list", json!({})).await.unwrap();
+    assert_eq!((page["resources"].as_array().unwrap().len(), page.get("nextCursor")), (7, None));
+}
