@@ -83,6 +83,10 @@ impl ToolError {
         Self::unavailable("Internal error; the server's log has the cause.")
     }
 
+    pub(crate) fn invalid_arguments(problems: String) -> Self {
+        Self::new(format!("Invalid arguments:\n{problems}"))
+    }
+
     pub(crate) fn rpc(error: RpcError) -> Self {
         Failure::Rpc(error).into()
     }

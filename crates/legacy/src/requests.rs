@@ -54,11 +54,7 @@ impl Session {
         let serve = async |part| match Message::parse(part, limits.depth) {
             Err(rejection) => (rejection.id.clone(), Some(rejection.into())),
             Ok(message) => {
-                let id = if let Message::Request(request) = &message {
-                    Some(request.id.clone())
-                } else {
-                    None
-                };
+                let id = message.request_id().cloned();
                 let is_modern = Era::of(&self.engine, Some(&message), None) == Era::Modern;
                 let reply = match message {
                     Message::Batch(_) => Some(Reply::failure(None, &RpcError::no_batches())),

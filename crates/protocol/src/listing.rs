@@ -191,3 +191,20 @@ pub struct PromptArgument {
     #[serde(default)]
     pub required: bool,
 }
+
+impl PromptArgument {
+    /// The properties of an object's schema. Some hosts take arguments by position, so the required
+    /// ones come first, as they were declared.
+    pub fn all_in(schema: &Value) -> Vec<Self> {
+        let required = schema["required"].as_array().into_iter().flatten();
+        let required: Vec<&str> = required.filter_map(Value::as_str).collect();
+        let all = schema["properties"].as_object().into_iter().flat_map(Map::keys);
+        let optional = all.map(String::as_str).filter(|name| !required.contains(name));
+        let argument = |name: &str| Self {
+            name: name.to_owned(),
+            description: schema["properties"][name]["description"].as_str().map(String::from),
+            required: required.contains(&name),
+        };
+        required.iter().copied().chain(optional).map(argument).collect()
+    }
+}

@@ -41,7 +41,7 @@ impl RequestId {
     /// Finds the id of a request that is too long or too deep to index, so that its sender is not
     /// left waiting. Keeps none of the values that it skips.
     pub fn salvage(message: impl Read) -> Option<Self> {
-        Salvaged::from(message).filter(|it| it.method.is_some()).map(|it| it.id)
+        Salvaged::from(message)?.request_id()
     }
 
     fn is_short(&self) -> bool {
@@ -107,6 +107,10 @@ struct Salvaged {
 impl Salvaged {
     fn from(message: impl Read) -> Option<Self> {
         serde_json::from_reader(message).ok().filter(|it: &Self| it.id.is_short())
+    }
+
+    fn request_id(self) -> Option<RequestId> {
+        self.method.map(|_| self.id)
     }
 }
 
@@ -192,6 +196,15 @@ impl Message {
         }
     }
 
+    /// Its id, if it wants a response.
+    #[inline]
+    pub fn request_id(&self) -> Option<&RequestId> {
+        match self {
+            Self::Request(request) => Some(&request.id),
+            _ => None,
+        }
+    }
+
     #[cold]
     fn unreadable(bytes: &[u8], error: &ParseError) -> Result<Self, Rejection> {
         let kind = match error {
@@ -204,10 +217,7 @@ impl Message {
             Some(Salvaged { id, method: None, result: Some(_) }) => {
                 Self::parse(error.to_response(Some(&id)).into(), MAX_DEPTH)
             }
-            salvaged => Err(Rejection {
-                id: salvaged.filter(|it| it.method.is_some()).map(|it| it.id),
-                error,
-            }),
+            salvaged => Err(Rejection { id: salvaged.and_then(Salvaged::request_id), error }),
         }
     }
 

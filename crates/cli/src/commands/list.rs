@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
-use serde_json::{Value, json};
-use toolweir::protocol::{Presentation, PromptInfo, ToolInfo};
+use serde_json::json;
+use toolweir::protocol::{Presentation, PromptArgument, ToolInfo};
 
 use crate::print::{self, BOLD, inert};
 use crate::{Failure, Setup};
@@ -25,7 +25,11 @@ pub async fn run(setup: Setup, as_json: bool) -> Result<(), Failure> {
         "Resource templates",
         templates.iter().map(|it| (it.uri_template.clone(), about(&it.presentation))),
     )?;
-    section(out, "Prompts", prompts.iter().map(|it| (prompt_usage(it), about(&it.presentation))))?;
+    section(
+        out,
+        "Prompts",
+        prompts.iter().map(|it| (usage(&it.name, &it.arguments), about(&it.presentation))),
+    )?;
     Ok(out.flush()?)
 }
 
@@ -43,22 +47,13 @@ fn section(
 }
 
 fn tool_usage(tool: &ToolInfo) -> String {
-    let schema = &tool.input_schema;
-    let required: Vec<_> =
-        schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
-    let all = schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str());
-    let optional = all.filter(|name| !required.contains(name)).map(|name| (name, false));
-    let usage = usage(&tool.name, required.iter().map(|name| (*name, true)).chain(optional));
+    let usage = usage(&tool.name, &PromptArgument::all_in(&tool.input_schema));
     if tool.annotations.read_only_hint { usage } else { usage + "  (effect)" }
 }
 
-fn prompt_usage(prompt: &PromptInfo) -> String {
-    usage(&prompt.name, prompt.arguments.iter().map(|it| (it.name.as_str(), it.required)))
-}
-
-fn usage<'a>(name: &str, arguments: impl Iterator<Item = (&'a str, bool)>) -> String {
-    arguments.fold(name.to_owned(), |usage, (name, required)| match required {
-        true => format!("{usage} {name}"),
-        false => format!("{usage} [{name}]"),
+fn usage(name: &str, arguments: &[PromptArgument]) -> String {
+    arguments.iter().fold(name.to_owned(), |usage, argument| match argument.required {
+        true => format!("{usage} {}", argument.name),
+        false => format!("{usage} [{}]", argument.name),
     })
 }

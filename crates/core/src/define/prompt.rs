@@ -58,7 +58,7 @@ impl Prompt {
             return Err("its name is empty".into());
         }
         let input = compiler.input(input_schema, handler.needs.arguments)?;
-        info.arguments = arguments(input.listed());
+        info.arguments = PromptArgument::all_in(input.listed());
         let names: Vec<&str> = info.arguments.iter().map(|it| it.name.as_str()).collect();
         let completers = compiler.completers(&names, completers, Some(input.listed()), &common)?;
         let mut operation = compiler.operation(handler, Role::Prompt, false, &common)?;
@@ -70,18 +70,4 @@ impl Prompt {
             PromptEntry { operation, completers },
         ))
     }
-}
-
-/// Some hosts take arguments by position, so the required ones come first, as they were declared.
-fn arguments(schema: &Value) -> Vec<PromptArgument> {
-    let required = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
-    let required: Vec<&str> = required.collect();
-    let all = schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str());
-    let optional = all.filter(|name| !required.contains(name));
-    let argument = |name: &str| PromptArgument {
-        name: name.to_owned(),
-        description: schema["properties"][name]["description"].as_str().map(String::from),
-        required: required.contains(&name),
-    };
-    required.iter().copied().chain(optional).map(argument).collect()
 }

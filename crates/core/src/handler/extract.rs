@@ -28,9 +28,7 @@ impl<T: DeserializeOwned + JsonSchema + 'static> FromCall for Args<T> {
 
     #[inline]
     fn from_call(call: &Call<'_>) -> Result<Self, ToolError> {
-        typed(call.arguments)
-            .map(Args)
-            .map_err(|it| ToolError::new(format!("Invalid arguments:\n{it}")))
+        typed(call.arguments).map(Args).map_err(ToolError::invalid_arguments)
     }
 }
 

@@ -109,8 +109,7 @@ impl Job<'_> {
             // Prompt arguments and template variables can only be strings, so they need converting.
             _ => schema.admit(arguments, Author::Person, depth),
         };
-        let repaired =
-            repaired.map_err(|it| ToolError::new(format!("Invalid arguments:\n{it}")))?;
+        let repaired = repaired.map_err(ToolError::invalid_arguments)?;
         if let Some(repaired) = &repaired {
             // A repair can bring out an argument that a proxy never saw.
             check_headers(repaired.root())?;

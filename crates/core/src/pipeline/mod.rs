@@ -24,6 +24,9 @@ use toolweir_protocol::{
 use crate::catalog::Catalog;
 use crate::{Caller, Engine, Outbox};
 
+/// Said when a result cannot leave, so that a model does not take the call for a failed one.
+const EFFECT_HAPPENED: &str = "The effect has happened; do not repeat it.";
+
 /// All that is known of the other side, for one request.
 pub struct Peer<'a> {
     /// Who is asking.
@@ -102,7 +105,7 @@ impl Engine {
         let tool = request.target().ok();
         let catalog = self.catalog();
         let advice = match tool.and_then(|name| catalog.tools.get(name)) {
-            Some(tool) if tool.access.is_effect() => "The effect has happened; do not repeat it.",
+            Some(tool) if tool.access.is_effect() => EFFECT_HAPPENED,
             _ => "Ask for less.",
         };
         Ok(write(&Outcome::Tool(ToolResult::error(format!("{message} {advice}")))))

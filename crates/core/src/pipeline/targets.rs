@@ -5,7 +5,7 @@ use toolweir_protocol::json::{Document, JsonRef, JsonType, MAX_DEPTH};
 use toolweir_protocol::{CacheHint, CacheScope, Outcome, RpcError, ToolResult, excerpt};
 
 use super::invoke::Subject;
-use super::{Job, no_arguments};
+use super::{EFFECT_HAPPENED, Job, no_arguments};
 use crate::ToolError;
 use crate::define::ToolEntry;
 use crate::error::Failure;
@@ -117,10 +117,9 @@ fn checked(tool: &ToolEntry, name: &str, mut result: ToolResult) -> ToolResult {
     let Err(problem) = verdict else { return result };
     // The problem quotes the output, which must not leave.
     tracing::error!(tool = name, ?problem, "structured content does not fit the output schema");
-    let committed = if tool.operation.access.is_effect() {
-        " The effect has happened; do not repeat it."
-    } else {
-        ""
-    };
-    ToolResult::error(format!("The tool's output does not fit its output schema.{committed}"))
+    let mut message = "The tool's output does not fit its output schema.".to_owned();
+    if tool.operation.access.is_effect() {
+        message = format!("{message} {EFFECT_HAPPENED}");
+    }
+    ToolResult::error(message)
 }

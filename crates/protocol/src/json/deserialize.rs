@@ -73,9 +73,9 @@ impl<'de> Deserializer<'de> for JsonRef<'de> {
                 // Under `flatten` and in tagged enums serde reads this way first, and it would then
                 // refuse `2.0` for an integer.
                 (Some(number), _) => {
-                    match number.is_f64().then(|| self.as_integer()?.try_into().ok()).flatten() {
-                        Some(whole @ 0..) => visitor.visit_u64(whole as u64),
-                        Some(whole) => visitor.visit_i64(whole),
+                    let whole = number.is_f64().then(|| self.as_integer()).flatten();
+                    match whole.filter(|whole| i64::try_from(*whole).is_ok()) {
+                        Some(whole) => visit_integer(whole, visitor),
                         None => number.deserialize_any(visitor),
                     }
                 }

@@ -163,8 +163,7 @@ impl Endpoint {
         caller: Caller,
         accepts: Accepts,
     ) -> Result<Exchange, Answer> {
-        let id = if let Message::Request(request) = &message { Some(&request.id) } else { None };
-        let refuse = |error| json(Reply::failure(id, &error));
+        let refuse = |error| json(Reply::failure(message.request_id(), &error));
         if let Message::Request(request) = &message
             && request.method == Rpc::Initialize
         {

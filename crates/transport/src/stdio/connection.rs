@@ -98,18 +98,13 @@ impl Connection {
     }
 
     fn dispatch(self: &Arc<Self>, message: Message, legacy: &mut Option<Legacy>) {
-        let id = match &message {
-            Message::Request(request) => Some(request.id.clone()),
-            Message::Notification(it) => {
-                let running = it.cancels.as_ref().and_then(|id| self.running.lock().remove(id));
-                if let Some(task) = running {
-                    tracing::debug!(id = ?it.cancels, reason = ?it.reason, "cancelled");
-                    return task.abort();
-                }
-                None
-            }
-            _ => None,
-        };
+        if let Message::Notification(it) = &message
+            && let Some(task) = it.cancels.as_ref().and_then(|id| self.running.lock().remove(id))
+        {
+            tracing::debug!(id = ?it.cancels, reason = ?it.reason, "cancelled");
+            return task.abort();
+        }
+        let id = message.request_id().cloned();
         // A pipe can wait, so at the limit it is slowed down and not refused.
         if id.is_some() && !(self.engine.has_room() && self.output.has_room()) {
             self.output.flush();
