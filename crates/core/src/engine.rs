@@ -7,7 +7,7 @@ use std::time::Duration;
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use toolweir_protocol::notification::Change;
-use toolweir_protocol::{Discovery, Implementation, RpcError};
+use toolweir_protocol::{Discovery, Implementation, RpcError, ServerCapabilities};
 
 use crate::catalog::Catalog;
 use crate::load::Load;
@@ -87,9 +87,14 @@ impl Engine {
     }
 
     /// What the server offers now.
+    pub fn capabilities(&self) -> ServerCapabilities {
+        self.0.catalog.load().capabilities
+    }
+
+    /// Its capabilities, with its instructions.
     pub fn discovery(&self) -> Discovery {
         let instructions = self.0.settings.instructions.clone();
-        Discovery { capabilities: self.0.catalog.load().capabilities, instructions }
+        Discovery { capabilities: self.capabilities(), instructions }
     }
 
     /// The server's limits.

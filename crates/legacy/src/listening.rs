@@ -30,7 +30,7 @@ impl Session {
     /// Opens the stream of change notifications, in place of any other in any process. `None` if
     /// the server has none to send.
     pub fn listen(self: &Arc<Self>, caller: Caller) -> Option<Exchange> {
-        let offers = self.engine.discovery().capabilities;
+        let offers = self.engine.capabilities();
         let lists = [offers.tools, offers.prompts, offers.resources];
         lists.into_iter().flatten().find(|list| list.list_changed || list.subscribe)?;
         let (session, outbox) = (Arc::clone(self), Outbox::default());

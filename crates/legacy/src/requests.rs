@@ -147,7 +147,7 @@ impl Session {
     }
 
     async fn serve_own(&self, request: &Request, caller: &Caller) -> Result<(), RpcError> {
-        let offers = self.engine.discovery().capabilities;
+        let offers = self.engine.capabilities();
         let subscribes = offers.resources.is_some_and(|resources| resources.subscribe);
         match request.method {
             Method::Ping => Ok(()),
@@ -186,9 +186,13 @@ impl Session {
         }
         self.change(|settings| {
             let all = &mut settings.subscriptions;
-            if all.insert(uri.to_owned()) && (all.len() > most || all.iter().map(String::len).sum::<usize>() > MOST_BYTES) {
+            let is_new = all.insert(uri.to_owned());
+            let bytes = || all.iter().map(String::len).sum::<usize>();
+            if is_new && (all.len() > most || bytes() > MOST_BYTES) {
                 all.remove(uri);
-                let message = format!("At the limit of {most} subscribed resources, or {MOST_BYTES} bytes of addresses");
+                let message = format!(
+                    "At the limit of {most} subscribed resources, or {MOST_BYTES} bytes of addresses"
+                );
                 return Err(RpcError::invalid_params(message));
             }
             Ok(())

@@ -121,16 +121,16 @@ async fn create(
     server: Server,
     Args(new): Args<Create>,
 ) -> Reply<Note> {
+    let created_at = now();
     let note = Note {
         id: uuid::Uuid::now_v7().to_string(),
         title: new.title.checked()?,
         body: new.body.unwrap_or_default(),
         tags: new.tags.unwrap_or_default().distinct(),
         version: 1,
-        created_at: now(),
-        updated_at: String::new(),
+        updated_at: created_at.clone(),
+        created_at,
     };
-    let note = Note { updated_at: note.created_at.clone(), ..note };
     check_returnable(&note, &server)?;
     match shelf.put(caller.owner(), &note, None).await? {
         Verdict::Applied => Ok(Json(note)),
@@ -141,7 +141,7 @@ async fn create(
 }
 
 async fn get(shelf: Shelf, caller: Caller, Args(Id { id }): Args<Id>) -> Reply<Note> {
-    Ok(Json(current(&shelf, &caller, &id, None).await?.note))
+    Ok(Json(shelf.find(caller.owner(), &id).await?.note))
 }
 
 async fn list(
