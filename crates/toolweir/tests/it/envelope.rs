@@ -5,7 +5,7 @@ use toolweir::{Caller, Tool};
 use toolweir_testkit::{CAPABILITIES, MODERN, VERSION, bare, call, code, request, text};
 
 use crate::fixture::{server, serving};
-use crate::harness::on_both;
+use crate::harness::{Served, on_both};
 
 #[test]
 fn discovery_names_only_what_the_server_offers() {
@@ -201,6 +201,15 @@ fn line_separators_travel_as_escapes() {
             (&json!("\u{2028}"), &json!("a\u{2028}b\u{2029}"))
         );
     });
+}
+
+#[test]
+fn events_hold_no_line_separators_either() {
+    let served = Served::new(&server().0);
+    let echo = call(1, "echo", json!({ "text": "a\u{2028}b\u{2029}" }));
+    let mut events = served.client().post_with(&echo, &[("accept", "text/event-stream")]);
+    assert!(events.is_stream());
+    assert_eq!(text(&events.message()), "a\u{2028}b\u{2029}");
 }
 
 #[test]

@@ -4,11 +4,11 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use toolweir::{Cancellation, Log, Progress, Resource, State, Tool};
+use toolweir::{Caller, Cancellation, Client, Log, Progress, Resource, Scopes, State, Tool};
 use toolweir_testkit::{Link, PATIENCE, call, cancel, code, request, text};
 
 use crate::fixture::{builder, limited, server, serving, wait};
-use crate::harness::{Served, on_both, stdio};
+use crate::harness::{RUNTIME, Served, on_both, stdio};
 
 const BRIEF: Duration = Duration::from_millis(30);
 
@@ -48,6 +48,32 @@ fn log_messages_go_only_to_a_request_that_asked_at_its_level() {
         assert_eq!(levels("warning"), ["warning"]);
         assert_eq!(levels("error"), [""; 0]);
     });
+}
+
+#[test]
+fn an_observing_client_sees_progress_and_logs_in_order() {
+    let (sender, seen) = mpsc::channel();
+    let client = Client::new(&server().0).observing(move |it| sender.send(it).unwrap());
+    assert_eq!(RUNTIME.block_on(client.call_tool("chatty", json!({}))).unwrap().text(), "done");
+    let gist = |it: Value| it["params"].get("progress").unwrap_or(&it["params"]["data"]).clone();
+    let seen: Value = seen.try_iter().map(gist).collect();
+    assert_eq!(seen, json!([1, "detail", { "disk": "low" }, 2]));
+}
+
+#[test]
+fn a_handler_sees_all_that_is_known_of_its_caller() {
+    let whoami = async |it: Caller| {
+        json!([it.issuer(), it.subject(), it.tenant(), it.purpose(), it.claims()]).to_string()
+    };
+    let caller = Caller::new("issuer", "subject", Scopes::All)
+        .with_tenant("tenant")
+        .with_purpose("audit")
+        .with_claims([("level".to_owned(), json!(3))].into_iter().collect());
+    let client = Client::new(&serving([Tool::read("whoami", whoami)])).as_caller(caller);
+    assert_eq!(
+        RUNTIME.block_on(client.call_tool("whoami", json!({}))).unwrap().text(),
+        r#"["issuer","subject","tenant","audit",{"level":3}]"#
+    );
 }
 
 #[test]

@@ -69,6 +69,21 @@ fn a_listener_hears_only_what_it_asked_for() {
 }
 
 #[test]
+fn a_resource_is_added_and_announced_only_if_the_list_was_declared_to_change() {
+    let edit = || Edit::new().put(Resource::new("test://added", "added", async || "new"));
+    let refusal = server().0.update(edit()).unwrap_err().to_string();
+    assert!(refusal.contains("`changing_resources()`"), "{refusal}");
+
+    let server = builder().0.changing_resources().build().unwrap();
+    let mut link = stdio(&server);
+    link.ask(&listen(1, json!({ "resourcesListChanged": true })));
+    server.update(edit()).unwrap();
+    assert_eq!(link.next()["method"], "notifications/resources/list_changed");
+    let read = link.ask(&request(2, "resources/read", json!({ "uri": "test://added" })));
+    assert_eq!(read["result"]["contents"][0]["text"], "new");
+}
+
+#[test]
 fn any_spelling_of_an_address_is_followed_and_reported_as_it_was_given() {
     let template =
         toolweir::ResourceTemplate::new("docs://{name}", "doc", async || "").subscribable();
