@@ -18,6 +18,7 @@ pub struct Tool {
     pub(super) common: Common,
     handler: Erased<ToolResult>,
     input_schema: Option<Value>,
+    offers_key: bool,
     task: Option<TaskMode>,
 }
 
@@ -68,7 +69,7 @@ impl Tool {
     pub fn effect<T>(name: impl Into<String>, handler: impl Handler<T, ToolResult>) -> Self {
         let info = ToolInfo { name: name.into(), ..ToolInfo::default() };
         let (common, handler) = (Common::here(&info.name), Erased::new(handler));
-        Self { info, common, handler, input_schema: None, task: None }
+        Self { info, common, handler, input_schema: None, offers_key: false, task: None }
     }
 
     /// Uses this JSON Schema, as written, in place of the one from the handler's `Args<T>`. For a
@@ -76,6 +77,13 @@ impl Tool {
     #[must_use]
     pub fn input_schema(self, schema: Value) -> Self {
         Self { input_schema: Some(schema), ..self }
+    }
+
+    /// Adds the `idempotency_key` argument to an effect's [`input_schema`](Self::input_schema), as
+    /// it is added to a schema that comes from a type.
+    #[must_use]
+    pub fn offer_key(self) -> Self {
+        Self { offers_key: true, ..self }
     }
 
     /// Uses this JSON Schema, as written, in place of the one from the handler's `Json<T>`.
@@ -114,7 +122,7 @@ impl Tool {
     }
 
     pub(crate) fn compile(self, compiler: &mut Compiler<'_>) -> Result<Entry<ToolEntry>, String> {
-        let Self { mut info, common, handler, input_schema, task } = self;
+        let Self { mut info, common, handler, input_schema, offers_key, task } = self;
         let allowed = |c: u8| c.is_ascii_alphanumeric() || c == b'_' || c == b'-';
         if !(1..=64).contains(&info.name.len()) || !info.name.bytes().all(allowed) {
             return Err("hosts take only names of 1 to 64 letters, digits, `_` and `-`".into());
@@ -130,7 +138,7 @@ impl Tool {
         let output = output.filter(|it| it.listed().as_object().is_some_and(|it| !it.is_empty()));
         info.output_schema = output.as_ref().map(|schema| schema.listed().clone());
 
-        let key_argument = match effect && is_generated {
+        let key_argument = match effect && (is_generated || offers_key) {
             true => offer_key(&mut info.input_schema),
             false => KeyArgument::No,
         };

@@ -59,6 +59,11 @@ impl Call<'_> {
         self.is_probe
     }
 
+    /// The validated arguments as the client wrote them, so that no number is rounded.
+    pub fn arguments(&self) -> JsonRef<'_> {
+        self.arguments
+    }
+
     /// The engine that serves the request.
     pub fn engine(&self) -> &Engine {
         self.engine
