@@ -4,7 +4,7 @@ use std::any::TypeId;
 use std::sync::Arc;
 
 use toolweir_protocol::RpcError;
-use toolweir_protocol::json::JsonRef;
+use toolweir_protocol::json::{Document, JsonRef};
 
 use crate::policy::{Compiled, Rules, Scene};
 use crate::{Caller, Scopes};
@@ -22,6 +22,8 @@ pub(crate) struct Access {
     pub rules_read_arguments: bool,
     /// The `SKILL.md` of the skill that it is a file of. Whoever is denied that is denied this.
     pub within: Option<Arc<Access>>,
+    /// What every call of it reaches, if that is fixed.
+    pub object: Option<Arc<Document>>,
     /// The kinds of object that its handler shows to policy.
     pub shows: Vec<TypeId>,
     /// Whether its handler looks at who is calling, or the item is declared the same for all.
@@ -52,6 +54,10 @@ impl Access {
         self.scope.read.is_none()
     }
 
+    pub fn has_objects(&self) -> bool {
+        self.object.is_some() || !self.shows.is_empty()
+    }
+
     /// Whether `caller` has its scope.
     #[inline]
     pub fn allows(&self, caller: &Caller) -> bool {
@@ -78,19 +84,20 @@ impl Access {
 
     /// A call of this item, for its rules.
     pub fn scene<'a>(
-        &self,
+        &'a self,
         caller: &'a Caller,
         target: Option<&'a str>,
         arguments: Option<JsonRef<'a>>,
     ) -> Scene<'a> {
-        Scene { caller, target, effect: self.is_effect(), arguments, object: None }
+        let object = self.object.as_deref().map(Document::root);
+        Scene { caller, target, effect: self.is_effect(), arguments, object }
     }
 
     /// Equal for items that are shown to the same callers.
     pub fn audience(&self) -> (&str, Vec<[u8; 32]>, Option<&str>) {
         let all = std::iter::successors(Some(self), |it| it.within.as_deref());
         let deciding = all.flat_map(|it| it.deciding.iter());
-        let by_name = deciding.clone().any(|rule| rule.reads("target"));
+        let by_name = deciding.clone().any(|rule| rule.reads("target") || rule.reads("object"));
         let rules = deciding.map(|rule| rule.id).collect();
         (self.scope.least(), rules, by_name.then_some(&*self.key))
     }

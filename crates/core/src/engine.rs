@@ -223,6 +223,7 @@ impl Engine {
         catalog
             .tools
             .iter()
+            .chain(catalog.unlisted.iter())
             .map(|tool| tool.item.operation.timeout)
             .fold(self.limits().timeout, Ord::max)
     }

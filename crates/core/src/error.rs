@@ -45,11 +45,13 @@ impl fmt::Debug for Error {
 #[derive(Debug)]
 pub struct ToolError(pub(crate) Box<Failure>, Proof);
 
-/// Whether a commit that failed is known to have changed nothing.
+/// What is known of a commit that failed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Proof {
     None,
     NoEffect,
+    /// Its backend was asked, and never answered.
+    Unseen,
 }
 
 #[derive(Debug)]
@@ -104,6 +106,17 @@ impl ToolError {
     #[must_use]
     pub fn without_effect(self) -> Self {
         Self(self.0, Proof::NoEffect)
+    }
+
+    /// Says that the backend was asked and never answered, so that the effect is reported and
+    /// audited as unknown.
+    #[must_use]
+    pub fn outcome_unknown(self) -> Self {
+        Self(self.0, Proof::Unseen)
+    }
+
+    pub(crate) fn is_outcome_unknown(&self) -> bool {
+        self.1 == Proof::Unseen || matches!(*self.0, Failure::TimedOut(_))
     }
 
     /// The same error with one more sentence, and no longer vouched for.

@@ -70,6 +70,11 @@ impl Ledger {
         }
     }
 
+    /// The same for every retry of the effect, if it is kept track of.
+    pub fn identity(&self) -> Option<(&str, &[u8; 32])> {
+        Some((self.names.first()?, &self.arguments))
+    }
+
     pub fn is_in_use(&self) -> bool {
         !self.names.is_empty()
     }

@@ -13,6 +13,7 @@
 //! |---|---|
 //! | `http` (default) | Streamable HTTP, as a ready server and as a `tower` service |
 //! | `oauth` | bearer authentication over HTTP: OAuth access tokens and static keys |
+//! | `outbound` | an HTTP client for backends, which follows no redirect |
 //! | `tls` | TLS for the ready HTTP server |
 //! | `sqlite` | a durable store in an embedded SQLite file |
 //! | `metrics` | Prometheus metrics |
@@ -29,7 +30,7 @@ pub use signal::shutdown_signal;
 pub use toolweir_core::audit::AuditLog;
 pub use toolweir_core::handler::{
     Args, Ask, Cancellation, Commit, Guard, Handle, HandleKind, Handles, Held, Json, Log, Page,
-    Partial, Progress, ResourcePage, State, Uri, Writes,
+    Partial, Progress, ResourcePage, State, Unlisted, Uri, Writes,
 };
 pub use toolweir_core::{
     Builder, Caller, Changes, Edit, Error, Following, Item, Limits, Owner, Per, Prompt, Rate,
@@ -47,6 +48,9 @@ pub use toolweir_protocol::{
 };
 #[cfg(feature = "http")]
 pub use toolweir_transport::http::{Callers, HttpOptions, HttpService, ReplyBody};
+
+#[cfg(feature = "outbound")]
+pub use toolweir_transport::http::outbound;
 
 #[cfg(feature = "tls")]
 pub use toolweir_transport::http::Tls;

@@ -16,7 +16,7 @@ use toolweir_protocol::{Extensions, ListCapability, ListKind, ServerCapabilities
 
 use crate::access::Access;
 use crate::changes::{Feed, Following};
-use crate::define::{Compiler, PromptEntry, Readable, TemplateEntry, ToolEntry};
+use crate::define::{Compiler, PromptEntry, Readable, Route, TemplateEntry, ToolEntry};
 use crate::digest::{Stamp, digest};
 use crate::engine::Settings;
 use crate::policy::{ObjectRules, Viewer};
@@ -66,6 +66,8 @@ impl Edit {
 
 pub(crate) struct Catalog {
     pub tools: Listing<ToolEntry>,
+    /// The tools that are behind a dispatcher.
+    pub unlisted: Listing<ToolEntry>,
     pub resources: Listing<Readable>,
     pub templates: Listing<TemplateEntry>,
     pub prompts: Listing<PromptEntry>,
@@ -81,11 +83,11 @@ pub(crate) struct Catalog {
 
 impl Catalog {
     pub fn empty() -> Self {
-        Self::of(Draft::new(), Draft::new(), Draft::new(), Draft::new(), Default::default())
+        Self::of(Default::default(), Draft::new(), Draft::new(), Draft::new(), Default::default())
     }
 
     fn of(
-        tools: Draft<ToolEntry>,
+        (tools, unlisted): (Draft<ToolEntry>, Draft<ToolEntry>),
         resources: Draft<Readable>,
         templates: Draft<TemplateEntry>,
         prompts: Draft<PromptEntry>,
@@ -93,16 +95,17 @@ impl Catalog {
     ) -> Self {
         let (tools, prompts) = (Listing::new(tools), Listing::new(prompts));
         let (resources, templates) = (Listing::new(resources), Listing::new(templates));
-        let skills = Listing::new(skills);
+        let (skills, unlisted) = (Listing::new(skills), Listing::new(unlisted));
         let lists = [tools.json(), resources.json(), templates.json(), prompts.json()];
-        let of_skills = (!skills.is_empty()).then(|| skills.json());
+        let rarer = [skills.json(), unlisted.json()].into_iter().filter(|it| !it.is_empty());
         let skills_vary_by_call = skill_trees.files().any(|it| it.access.varies_by_call());
         let catalog = Self {
-            revision: Stamp::of(&digest(lists.into_iter().chain(of_skills))),
+            revision: Stamp::of(&digest(lists.into_iter().chain(rarer))),
             skills_vary_by_call,
             capabilities: ServerCapabilities::default(),
             object_rules: ObjectRules::default(),
             tools,
+            unlisted,
             resources,
             templates,
             prompts,
@@ -115,11 +118,13 @@ impl Catalog {
     pub fn edited(&self, edit: Edit, settings: &Settings) -> Result<Self, Error> {
         let (mut tools, mut prompts) = (self.tools.draft(), self.prompts.draft());
         let (mut resources, mut templates) = (self.resources.draft(), self.templates.draft());
-        let mut trees = self.skill_trees.clone();
+        let (mut trees, mut unlisted) = (self.skill_trees.clone(), self.unlisted.draft());
         trees.files().for_each(|file| drop(resources.remove(file.key())));
         for (list, key) in &edit.removed {
             match list {
-                ListKind::Tools => drop(tools.remove(key.as_str())),
+                ListKind::Tools => {
+                    drop((tools.remove(key.as_str()), unlisted.remove(key.as_str())))
+                }
                 ListKind::Resources => drop(resources.remove(key.as_str())),
                 ListKind::Templates => drop(templates.remove(key.as_str())),
                 ListKind::Prompts => drop(prompts.remove(key.as_str())),
@@ -132,7 +137,10 @@ impl Catalog {
             let (label, location) = (item.label(), item.location());
             let added = match item {
                 _ if !seen.insert(label.clone()) => Err("it is defined twice".into()),
-                Item::Tool(it) => it.compile(&mut compiler).map(|it| put(&mut tools, it)),
+                Item::Tool(it) => it.compile(&mut compiler).map(|it| match it.item.route {
+                    Route::Behind(_) => put(&mut unlisted, it),
+                    _ => put(&mut tools, it),
+                }),
                 Item::Resource(it) => it.compile(&mut compiler).map(|it| put(&mut resources, it)),
                 Item::Template(it) => it.compile(&mut compiler).map(|it| put(&mut templates, it)),
                 Item::Prompt(it) => it.compile(&mut compiler).map(|it| put(&mut prompts, it)),
@@ -141,7 +149,8 @@ impl Catalog {
             added.map_err(|problem| Error::Definition { item: label, problem, location })?;
         }
         let skills = trees.publish(&mut resources)?;
-        let mut catalog = Self::of(tools, resources, templates, prompts, (skills, trees));
+        let mut catalog =
+            Self::of((tools, unlisted), resources, templates, prompts, (skills, trees));
         catalog.capabilities = catalog.offers(settings, compiler.logs || self.capabilities.logging);
         Ok(catalog)
     }
@@ -177,10 +186,16 @@ impl Catalog {
         }
     }
 
+    #[inline]
+    pub fn tool(&self, name: &str) -> Option<&Entry<ToolEntry>> {
+        self.tools.get(name).or_else(|| self.unlisted.get(name))
+    }
+
     /// Every item's scope and rules.
     pub fn gates(&self) -> impl Iterator<Item = &Access> + Clone {
         let readable = self.resources.accesses().chain(self.templates.accesses());
-        self.tools.accesses().chain(self.prompts.accesses()).chain(readable)
+        let tools = self.tools.accesses().chain(self.unlisted.accesses());
+        tools.chain(self.prompts.accesses()).chain(readable)
     }
 
     /// Checks that no item could show one tenant's data to another for want of knowing who calls.

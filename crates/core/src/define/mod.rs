@@ -1,5 +1,6 @@
 //! Tools, resources, prompts and skills as their authors define them, and their checks at registration.
 
+mod dispatch;
 mod operation;
 mod prompt;
 mod resource;
@@ -10,6 +11,7 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use dispatch::{Resolve, Route};
 pub(crate) use operation::{Compiler, Completer, Completers, Operation};
 pub use prompt::Prompt;
 pub(crate) use prompt::PromptEntry;
@@ -20,6 +22,7 @@ pub(crate) use skill::SkillTree;
 pub(crate) use tool::{KEY_ARGUMENT, KeyArgument, ToolEntry};
 pub use tool::{TaskMode, Tool};
 use toolweir_protocol::ListKind;
+use toolweir_protocol::json::Document;
 
 use crate::access::Access;
 
@@ -44,12 +47,14 @@ pub(crate) struct Common {
     shared: bool,
     timeout: Option<Duration>,
     within: Option<Arc<Access>>,
+    object: Option<Arc<Document>>,
+    route: Route,
 }
 
 impl Common {
     #[track_caller]
     fn here(key: &str) -> Self {
-        let (source, backend, shared, timeout, within) = Default::default();
+        let (source, backend, shared, timeout, within, object, route) = Default::default();
         Self {
             location: Location::caller(),
             key: key.into(),
@@ -58,6 +63,8 @@ impl Common {
             shared,
             timeout,
             within,
+            object,
+            route,
         }
     }
 }
@@ -188,6 +195,9 @@ impl Item {
     /// The item's kind and name, for an error.
     pub(crate) fn label(&self) -> String {
         match self {
+            Self::Tool(tool) if matches!(tool.common.route, Route::Behind(_)) => {
+                format!("unlisted tool {:?}", tool.info.name)
+            }
             Self::Tool(tool) => format!("tool {:?}", tool.info.name),
             Self::Resource(resource) => format!("resource {:?}", resource.info.uri),
             Self::Template(template) => format!("template {:?}", template.info.uri_template),

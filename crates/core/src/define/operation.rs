@@ -1,8 +1,8 @@
 //! A handler together with the guards in front of it.
 
 use std::any::TypeId;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -10,24 +10,58 @@ use serde_json::Value;
 use toolweir_protocol::Completion;
 use toolweir_protocol::headers::MirroredParam;
 
-use super::Common;
+use super::{Common, Route};
 use crate::access::{Access, Scope};
 use crate::engine::Settings;
 use crate::handler::{Erased, Needs, Role};
+use crate::policy::Compiled;
 use crate::schema::generate::Described;
 use crate::schema::shape::Shape;
 use crate::schema::{Formats, Schema};
-use crate::{Error, Limits};
+use crate::{Error, Limits, ToolError};
 
 /// What the pipeline needs in order to run one handler.
 pub(crate) struct Operation<O> {
     pub handler: Erased<O>,
     pub access: Arc<Access>,
-    pub input: Option<Arc<Schema>>,
+    pub input: Input,
     pub mirrored: Vec<MirroredParam>,
     pub timeout: Duration,
     /// Whether its last commit was one write to the server's store, and nothing else.
     pub only_wrote: AtomicBool,
+}
+
+pub(super) const NO_OBJECT: &str = r#"its "type" must be "object""#;
+
+pub(super) type MakeSchema = Box<dyn FnOnce() -> Value + Send>;
+type CompileSchema = Box<dyn FnOnce() -> Result<Schema, String> + Send>;
+
+/// The schema that a handler's arguments are held to.
+#[derive(Default)]
+pub(crate) enum Input {
+    #[default]
+    None,
+    Compiled(Arc<Schema>),
+    Late(Box<LazyLock<Result<Schema, String>, CompileSchema>>),
+}
+
+impl Input {
+    pub(super) fn late(make: MakeSchema, limits: &Limits) -> Self {
+        let limits = limits.clone();
+        let compile = move || Schema::new(make(), Formats::AsTheDialectSays, &limits);
+        Self::Late(Box::new(LazyLock::new(Box::new(compile))))
+    }
+
+    #[inline]
+    pub fn schema(&self) -> Result<Option<&Schema>, ToolError> {
+        match self {
+            Self::None => Ok(None),
+            Self::Compiled(schema) => Ok(Some(schema)),
+            Self::Late(schema) => LazyLock::force(schema).as_ref().map(Some).map_err(|problem| {
+                ToolError::unavailable(format!("This tool's schema cannot be enforced: {problem}"))
+            }),
+        }
+    }
 }
 
 /// How a prompt's arguments, or a template's variables, are completed.
@@ -139,19 +173,28 @@ impl<'a> Compiler<'a> {
         }
         let timeout = common.timeout.unwrap_or(self.settings.limits.timeout).min(Limits::LONGEST);
         let source = common.source.as_ref().unwrap_or(&self.settings.identity.name);
-        let rules = self.settings.policy.rules_for(&common.key, source);
+        let policy = &self.settings.policy;
+        let rules = match &common.route {
+            Route::Behind(dispatcher) => policy.rules_for(&[&common.key, dispatcher], source),
+            Route::Dispatcher(_) => policy.rules_for_front(&common.key, source, false),
+            Route::Listed if needs.lists => policy.rules_for_front(&common.key, source, true),
+            Route::Listed => policy.rules_for(&[&common.key], source),
+        };
         let is_template = role != Role::Prompt && common.key.contains('{');
+        let decides =
+            |rule: &&Arc<Compiled>| rule.decides_alone(is_template, common.object.is_some());
         let access = Arc::new(Access {
             key: Arc::clone(&common.key),
             source: source.as_str().into(),
             backend: Arc::clone(&common.backend),
             scope: Scope::new(source, effect),
-            deciding: rules.iter().filter(|it| it.decides_alone(is_template)).cloned().collect(),
+            deciding: rules.iter().filter(decides).cloned().collect(),
             rules_read_arguments: rules.iter().any(|it| {
                 [&it.require, &it.confirm].into_iter().flatten().any(|it| it.reads("args"))
             }),
             rules,
             shows: needs.objects.clone(),
+            object: common.object.clone(),
             within: common.within.clone(),
             suits_tenants: common.shared || needs.identity,
         });
@@ -170,9 +213,7 @@ impl<'a> Compiler<'a> {
 
         let limits = &self.settings.limits;
         let compiled = match written {
-            Some(schema) if schema["type"] != "object" => {
-                Err(r#"its "type" must be "object""#.into())
-            }
+            Some(schema) if schema["type"] != "object" => Err(NO_OBJECT.into()),
             Some(schema) => Schema::new(schema, Formats::AsTheDialectSays, limits).map(Arc::new),
             None => {
                 let described = described.unwrap_or_else(Described::of::<NoArguments>);

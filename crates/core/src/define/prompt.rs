@@ -3,6 +3,7 @@
 use serde_json::Value;
 use toolweir_protocol::{Completion, PromptArgument, PromptInfo, PromptResult};
 
+use super::operation::Input;
 use super::{Common, Compiler, Completers, Operation};
 use crate::catalog::Entry;
 use crate::handler::{Erased, Handler, Role};
@@ -73,7 +74,7 @@ impl Prompt {
         let names: Vec<&str> = info.arguments.iter().map(|it| it.name.as_str()).collect();
         let completers = compiler.completers(&names, completers, Some(input.listed()), &common)?;
         let mut operation = compiler.operation(handler, Role::Prompt, false, &common)?;
-        operation.input = Some(input);
+        operation.input = Input::Compiled(input);
         completers.check_against(&operation)?;
         Ok(Entry::new(&info, operation.access.clone(), PromptEntry { operation, completers }))
     }

@@ -7,6 +7,7 @@ use toolweir_protocol::{
     Annotations, CacheHint, CacheScope, Completion, ResourceContents, ResourceInfo, TemplateInfo,
 };
 
+use super::operation::Input;
 use super::{Common, Compiler, Completers, Operation};
 use crate::catalog::Entry;
 use crate::changes::Feed;
@@ -232,7 +233,7 @@ impl ResourceTemplate {
         let lister =
             lister.map(|it| compiler.operation(it, Role::Lister, false, &common)).transpose()?;
         let mut readable = reading.compile(compiler, info.mime_type.clone(), &common)?;
-        readable.operation.input = input;
+        readable.operation.input = input.map_or(Input::None, Input::Compiled);
         completers.check_against(&readable.operation)?;
         lister.iter().try_for_each(|it| readable.operation.check_sibling(it, Role::Lister))?;
         let access = readable.operation.access.clone();

@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 use toolweir_protocol::headers::MirroredParam;
+use toolweir_protocol::json::{Document, MAX_DEPTH};
 use toolweir_protocol::{ToolInfo, ToolResult};
 
-use super::{Common, Compiler, Operation};
+use super::operation::{Input, MakeSchema, NO_OBJECT};
+use super::{Common, Compiler, Operation, Route};
+use crate::Limits;
 use crate::catalog::Entry;
 use crate::handler::{Erased, Handler, Role};
-use crate::schema::Schema;
+use crate::schema::{Formats, Schema};
 
 /// A function that a model can call. It is a read or an effect, and its scope and its annotations
 /// follow from which.
@@ -18,6 +22,7 @@ pub struct Tool {
     pub(super) common: Common,
     handler: Erased<ToolResult>,
     input_schema: Option<Value>,
+    exact_schema: Option<MakeSchema>,
     offers_key: bool,
     task: Option<TaskMode>,
 }
@@ -51,6 +56,7 @@ pub(crate) struct ToolEntry {
     pub output: Option<Arc<Schema>>,
     pub key_argument: KeyArgument,
     pub task: Option<TaskMode>,
+    pub route: Route,
 }
 
 impl Tool {
@@ -69,7 +75,15 @@ impl Tool {
     pub fn effect<T>(name: impl Into<String>, handler: impl Handler<T, ToolResult>) -> Self {
         let info = ToolInfo { name: name.into(), ..ToolInfo::default() };
         let (common, handler) = (Common::here(&info.name), Erased::new(handler));
-        Self { info, common, handler, input_schema: None, offers_key: false, task: None }
+        Self {
+            info,
+            common,
+            handler,
+            input_schema: None,
+            exact_schema: None,
+            offers_key: false,
+            task: None,
+        }
     }
 
     /// Uses this JSON Schema, as written, in place of the one from the handler's `Args<T>`. For a
@@ -77,6 +91,33 @@ impl Tool {
     #[must_use]
     pub fn input_schema(self, schema: Value) -> Self {
         Self { input_schema: Some(schema), ..self }
+    }
+
+    /// Lists `listed`, but holds arguments to the schema that `exact` makes when the tool is first
+    /// called. This suits tools that come by the thousand, or whose rules are too long to list.
+    /// [`check_schema`](Self::check_schema) tells beforehand whether that schema will compile.
+    #[must_use]
+    pub fn late_schema(
+        self,
+        listed: Value,
+        exact: impl FnOnce() -> Value + Send + 'static,
+    ) -> Self {
+        Self { exact_schema: Some(Box::new(exact)), ..self.input_schema(listed) }
+    }
+
+    /// Says why a server with these limits could not enforce `schema`.
+    pub fn check_schema(schema: Value, limits: &Limits) -> Result<(), String> {
+        Schema::new(schema, Formats::AsTheDialectSays, limits).map(drop)
+    }
+
+    /// Shows policy this as the `object` of every call, for a tool that always reaches the same
+    /// one. A rule that denies it also hides the tool.
+    #[must_use]
+    pub fn object(mut self, object: &impl Serialize) -> Self {
+        let json = serde_json::to_vec(object).unwrap_or_default();
+        // Without one, a rule that reads it cannot be evaluated, and so denies.
+        self.common.object = Document::parse(json.into(), MAX_DEPTH).ok().map(Arc::new);
+        self
     }
 
     /// Adds the `idempotency_key` argument to an effect's [`input_schema`](Self::input_schema), as
@@ -122,7 +163,7 @@ impl Tool {
     }
 
     pub(crate) fn compile(self, compiler: &mut Compiler<'_>) -> Result<Entry<ToolEntry>, String> {
-        let Self { mut info, common, handler, input_schema, offers_key, task } = self;
+        let Self { mut info, common, handler, input_schema, exact_schema, offers_key, task } = self;
         let allowed = |c: u8| c.is_ascii_alphanumeric() || c == b'_' || c == b'-';
         if !(1..=64).contains(&info.name.len()) || !info.name.bytes().all(allowed) {
             return Err("hosts take only names of 1 to 64 letters, digits, `_` and `-`".into());
@@ -131,9 +172,23 @@ impl Tool {
         if task.is_some_and(|mode| mode.asks_first) && !effect {
             return Err("only an effect can ask before it becomes a task".into());
         }
-        let input = compiler.input(input_schema, handler.needs.arguments)?;
+        if task.is_some() && !matches!(common.route, Route::Listed) {
+            return Err("a dispatched call cannot become a task".into());
+        }
+        let (input, mirrored) = match exact_schema {
+            Some(exact) => {
+                info.input_schema =
+                    input_schema.filter(|it| it["type"] == "object").ok_or(NO_OBJECT)?;
+                (Input::late(exact, compiler.limits()), Vec::new())
+            }
+            None => {
+                let input = compiler.input(input_schema, handler.needs.arguments)?;
+                info.input_schema = input.listed().clone();
+                let mirrored = MirroredParam::find_all(input.listed())?;
+                (Input::Compiled(input), mirrored)
+            }
+        };
         let output = compiler.output(info.output_schema.take(), handler.needs.output)?;
-        info.input_schema = input.listed().clone();
         // The schema of free-form JSON says nothing, so it is not worth a model's attention.
         let output = output.filter(|it| it.listed().as_object().is_some_and(|it| !it.is_empty()));
         info.output_schema = output.as_ref().map(|schema| schema.listed().clone());
@@ -143,10 +198,13 @@ impl Tool {
             false => KeyArgument::No,
         };
         let mut operation = compiler.operation(handler, Role::Tool, effect, &common)?;
-        operation.mirrored = MirroredParam::find_all(input.listed())?;
-        operation.input = Some(input);
+        (operation.input, operation.mirrored) = (input, mirrored);
         let access = Arc::clone(&operation.access);
-        Ok(Entry::new(&info, access, ToolEntry { operation, output, key_argument, task }))
+        Ok(Entry::new(
+            &info,
+            access,
+            ToolEntry { operation, output, key_argument, task, route: common.route },
+        ))
     }
 }
 

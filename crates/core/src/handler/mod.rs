@@ -11,6 +11,7 @@ mod guard;
 mod handles;
 mod notify;
 mod output;
+mod unlisted;
 
 use std::any::TypeId;
 use std::sync::Arc;
@@ -30,9 +31,11 @@ pub use output::{IntoOutput, Json, ResourcePage, Step};
 use tokio_util::sync::CancellationToken;
 use toolweir_protocol::Request;
 use toolweir_protocol::json::JsonRef;
+pub use unlisted::Unlisted;
 
 use crate::access::Access;
 use crate::catalog::Catalog;
+use crate::digest::{digest, to_text};
 use crate::schema::generate::Described;
 use crate::{Engine, Peer, ToolError};
 
@@ -49,6 +52,7 @@ pub struct Call<'a> {
     pub(crate) deadline: Instant,
     pub(crate) cancellation: Option<&'a CancellationToken>,
     pub(crate) dialogue: Option<&'a Dialogue>,
+    pub(crate) effect_id: Option<(&'a str, &'a [u8; 32])>,
     pub(crate) is_probe: bool,
 }
 
@@ -62,6 +66,13 @@ impl Call<'_> {
     /// The validated arguments as the client wrote them, so that no number is rounded.
     pub fn arguments(&self) -> JsonRef<'_> {
         self.arguments
+    }
+
+    /// A key for a backend that takes idempotency keys. It is the same for each retry of an effect
+    /// that has a key or a confirmation, and tells nothing of either. Other calls have none.
+    pub fn backend_key(&self) -> Option<String> {
+        let (name, arguments) = self.effect_id?;
+        Some(to_text(&digest([b"backend key", name.as_bytes(), arguments])[..24]))
     }
 
     /// The engine that serves the request.
@@ -86,6 +97,8 @@ pub struct Needs {
     pub(crate) cancellation: bool,
     pub(crate) log: bool,
     pub(crate) ask: bool,
+    /// It tells of other tools, as a list does.
+    pub(crate) lists: bool,
     /// It returns a [`Commit`], so its own body only prepares.
     pub(crate) prepares: bool,
     /// Extractors that make sense in one kind of handler only.

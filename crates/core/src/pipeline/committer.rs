@@ -119,7 +119,9 @@ impl Committer {
             }
             Err(error) => Err(match *error.0 {
                 _ if error.is_without_effect() && !has_written => self.noted(Effect::Failed, error),
-                Failure::TimedOut(_) => self.noted(Effect::Unknown, error.adding(OUTCOME_UNKNOWN)),
+                _ if error.is_outcome_unknown() => {
+                    self.noted(Effect::Unknown, error.adding(OUTCOME_UNKNOWN))
+                }
                 Failure::Fault(_) => self.noted(Effect::Failed, error.adding(MAY_HAVE_HAPPENED)),
                 _ if is_kept || has_written => {
                     self.noted(Effect::Failed, error.adding(MAY_HAVE_HAPPENED))

@@ -25,23 +25,38 @@ const LONGEST_KEY: usize = 255;
 pub(super) type Keyed<'a> = (Option<Cow<'a, str>>, Option<Document>);
 
 impl Job<'_> {
-    /// Takes the idempotency key from the arguments or from `_meta`.
+    /// Takes an effect's idempotency key from the arguments, from `_meta` or as it was `given`.
     pub(super) fn take_key<'a>(
         &'a self,
         tool: &ToolEntry,
         arguments: JsonRef<'a>,
+        given: Option<&'a str>,
+    ) -> Result<Keyed<'a>, ToolError> {
+        let access = &tool.operation.access;
+        if !access.is_effect() {
+            return Ok((None, None));
+        }
+        // Whoever may not call it at all learns nothing of its arguments.
+        self.find_key(tool, arguments, given).or_else(|error| self.enter(access).and(Err(error)))
+    }
+
+    fn find_key<'a>(
+        &'a self,
+        tool: &ToolEntry,
+        arguments: JsonRef<'a>,
+        given: Option<&'a str>,
     ) -> Result<Keyed<'a>, ToolError> {
         let in_meta = self.request.param("_meta").and_then(|meta| meta.get(keys::IDEMPOTENCY_KEY));
         let is_key = |(name, _): &(Cow<'_, str>, _)| {
             tool.key_argument != KeyArgument::No && name == KEY_ARGUMENT
         };
         let argument = arguments.members().find(is_key).map(|(_, value)| value);
-        let key = match (read_key(in_meta)?, read_key(argument)?) {
+        let key = match (read_key(in_meta)?.or(given.map(Cow::from)), read_key(argument)?) {
             (Some(one), Some(other)) if one != other => {
-                return Err(invalid_key(&format!(
-                    "differs from _meta[\"{}\"]",
-                    keys::IDEMPOTENCY_KEY
-                )));
+                return Err(invalid_key(&match in_meta {
+                    Some(_) => format!("differs from _meta[\"{}\"]", keys::IDEMPOTENCY_KEY),
+                    None => "is given twice, with two values".into(),
+                }));
             }
             (one, other) => one.or(other),
         };
@@ -96,6 +111,7 @@ impl Job<'_> {
             }
             let call =
                 self.call(operation, subject, clock, Some(cancellation.token()), Some(&round));
+            let call = Call { effect_id: ledger.identity(), ..call };
             let plan = self.prepare(operation, subject, &call, clock, &round).await;
             let plan = match self.close_round(&round, plan).await {
                 Ok(_) if detach => return Ok(None),

@@ -59,7 +59,7 @@ impl Job<'_> {
         if !operation.access.rules.is_empty() {
             // A rule that asks whether an argument is there must agree with the handler.
             if let Some(schema) =
-                operation.input.as_ref().filter(|_| operation.access.rules_read_arguments)
+                operation.input.schema()?.filter(|_| operation.access.rules_read_arguments)
             {
                 repaired = schema.without_nulls(subject.repaired(&repaired).arguments).or(repaired);
             }
@@ -165,6 +165,7 @@ impl Job<'_> {
             deadline: clock.deadline,
             cancellation,
             dialogue: round.map(|round| &round.dialogue),
+            effect_id: None,
             is_probe: matches!(self.mode, Mode::Probe),
         }
     }
@@ -185,7 +186,7 @@ impl Job<'_> {
                 .map_err(ToolError::rpc)
         };
         check_headers(arguments)?;
-        let Some(schema) = &operation.input else { return Ok(None) };
+        let Some(schema) = operation.input.schema()? else { return Ok(None) };
         let depth = self.engine.limits().depth;
         let repaired = match self.request.method {
             Method::CallTool if self.engine.repairs() => {

@@ -7,6 +7,7 @@
 mod committer;
 mod complete;
 mod confirm;
+mod dispatch;
 mod effect;
 mod invoke;
 mod lists;
@@ -191,7 +192,7 @@ impl Engine {
         let Outcome::Tool(_) = outcome else { return Err(RpcError::internal(message)) };
         let tool = request.target().ok();
         let catalog = self.catalog();
-        let advice = match tool.and_then(|name| catalog.tools.get(name)) {
+        let advice = match tool.and_then(|name| catalog.tool(name)) {
             Some(tool) if tool.access.is_effect() => EFFECT_HAPPENED,
             _ => "Ask for less.",
         };

@@ -184,7 +184,8 @@ impl Job<'_> {
             None => access.key.to_string(),
         };
         let Some(typed) = indexed(arguments) else { return false };
-        let repaired = operation.input.as_ref().and_then(|it| it.read_as_typed(typed.root()));
+        let repaired =
+            operation.input.schema().ok().flatten().and_then(|it| it.read_as_typed(typed.root()));
         let arguments = repaired.as_ref().unwrap_or(&typed).root();
         let decoded = canonical_target(&target);
         let scene = access.scene(self.peer.caller, Some(&decoded), Some(arguments));

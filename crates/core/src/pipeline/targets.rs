@@ -10,7 +10,7 @@ use super::invoke::Subject;
 use super::restrict::indexed;
 use super::{EFFECT_HAPPENED, Job, Mode, no_arguments};
 use crate::ToolError;
-use crate::define::ToolEntry;
+use crate::define::{Route, ToolEntry};
 use crate::error::Failure;
 use crate::policy::Viewer;
 use crate::schema::nearest;
@@ -23,17 +23,18 @@ impl Job<'_> {
 
     pub(super) async fn call_tool(&self) -> Result<Outcome, RpcError> {
         let name = self.request.target()?;
-        let tool = &self.catalog.tools.get(name).ok_or_else(|| self.unknown_tool(name))?.item;
+        let tool = &self.catalog.tool(name).ok_or_else(|| self.unknown_tool(name))?.item;
         let subject = Subject { target: name, arguments: self.arguments()?, page: None };
-        let ended = match tool.operation.access.is_effect() || tool.task.is_some() {
-            true => Box::pin(self.call_further(tool, subject)).await,
-            false => self.invoke(&tool.operation, subject).await.map(Outcome::Tool),
+        let ended = match &tool.route {
+            Route::Dispatcher(resolve) => Box::pin(self.dispatch(tool, resolve, subject)).await,
+            _ if tool.operation.access.is_effect() || tool.task.is_some() => {
+                Box::pin(self.call_further(tool, subject, None)).await
+            }
+            _ => (self.invoke(&tool.operation, subject).await)
+                .map(|result| Outcome::Tool(self.checked(tool, name, result))),
         };
         let error = match ended {
-            Ok(Outcome::Tool(result)) => {
-                return Ok(Outcome::Tool(self.checked(tool, name, result)));
-            }
-            Ok(task) => return Ok(task),
+            Ok(outcome) => return Ok(outcome),
             Err(error) => error,
         };
         self.peer.trail.note(|facts| facts.error_class = error.class());
@@ -45,19 +46,17 @@ impl Job<'_> {
         }
     }
 
-    /// Calls a tool that is an effect, or that may become a task.
-    async fn call_further(
+    /// Calls a tool that is an effect, may become a task or was dispatched to. `given` is the key
+    /// that its dispatcher was called with.
+    pub(super) async fn call_further(
         &self,
         tool: &ToolEntry,
         subject: Subject<'_>,
+        given: Option<&str>,
     ) -> Result<Outcome, ToolError> {
         let operation = &tool.operation;
         let is_effect = operation.access.is_effect();
-        let keyed =
-            if is_effect { self.take_key(tool, subject.arguments) } else { Ok((None, None)) };
-        // Whoever may not call it at all learns nothing of its arguments.
-        let (key, without_key) =
-            keyed.or_else(|error| self.enter(&operation.access).and(Err(error)))?;
+        let (key, without_key) = self.take_key(tool, subject.arguments, given)?;
         let subject = subject.repaired(&without_key);
         let repaired = self.admit(operation, subject).await?;
         let subject = subject.repaired(&repaired);
@@ -77,7 +76,7 @@ impl Job<'_> {
             _ => Some(self.read(operation, subject).await?),
         };
         match result {
-            Some(result) => Ok(Outcome::Tool(result)),
+            Some(result) => Ok(Outcome::Tool(self.checked(tool, subject.target, result))),
             None => self.start_task(operation, subject).await,
         }
     }

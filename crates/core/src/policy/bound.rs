@@ -135,9 +135,10 @@ impl Compiled {
     }
 
     /// Whether it has one verdict on an item, whatever the call, so that lists can go by it.
-    pub fn decides_alone(&self, is_template: bool) -> bool {
-        let varies =
-            self.reads("args") || self.reads("object") || is_template && self.reads("target");
+    pub fn decides_alone(&self, is_template: bool, has_fixed_object: bool) -> bool {
+        let varies = self.reads("args")
+            || !has_fixed_object && self.reads("object")
+            || is_template && self.reads("target");
         self.require.is_some() && !varies
     }
 }
@@ -166,10 +167,27 @@ impl Policy {
         Ok(Self { revision: (!rules.is_empty()).then(|| Stamp::of(&digest(ids))), rules })
     }
 
-    pub fn rules_for(&self, key: &str, source: &str) -> Rules {
-        let matches =
-            |rule: &&Arc<Compiled>| rule.patterns.iter().any(|it| rule.covers(it, key, source));
+    /// The rules that match any of an item's `names`.
+    pub fn rules_for(&self, names: &[&str], source: &str) -> Rules {
+        let matches = |rule: &&Arc<Compiled>| {
+            rule.patterns.iter().any(|it| names.iter().any(|name| rule.covers(it, name, source)))
+        };
         self.rules.iter().filter(matches).cloned().collect()
+    }
+
+    /// The rules for a tool that stands in front of others. A pattern that is meant for those
+    /// matches it too, so it takes only the rules on the caller alone and, `by_name`, those that
+    /// spell its name out.
+    pub fn rules_for_front(&self, name: &str, source: &str, by_name: bool) -> Rules {
+        let applies = |rule: &&Arc<Compiled>| {
+            let only_requires = rule.check.is_none()
+                && rule.confirm.is_none()
+                && rule.rate.is_none()
+                && rule.concurrency.is_none();
+            (only_requires && rule.decides_alone(true, false))
+                || (by_name && rule.patterns.iter().any(|it| it.to_string() == name))
+        };
+        self.rules_for(&[name], source).iter().filter(applies).cloned().collect()
     }
 
     /// A rule that guards nothing is most likely a slip, which would leave its target open.
@@ -193,7 +211,9 @@ impl Policy {
                 )));
             }
             if rule.reads("object")
-                && rule.patterns.iter().flat_map(covered).all(|it| it.shows.is_empty())
+                && !catalog
+                    .gates()
+                    .any(|it| it.has_objects() && it.rules.iter().any(|own| Arc::ptr_eq(own, rule)))
             {
                 return Err(
                     rule.invalid("it reads `object`, but nothing that it matches has one".into())
@@ -297,7 +317,7 @@ impl<'a> Viewer<'a> {
                 return !allows;
             }
             let allows = rule.allows(item.scene(self.caller, Some(&item.key), None));
-            if !rule.reads("target") && !rule.reads("effect") {
+            if !["target", "effect", "object"].iter().any(|it| rule.reads(it)) {
                 self.known.push((rule, allows));
             }
             !allows
