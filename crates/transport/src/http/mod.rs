@@ -9,7 +9,9 @@ mod gate;
 mod listener;
 mod log;
 mod negotiate;
-#[cfg(any(feature = "oauth", feature = "tls"))]
+#[cfg(feature = "outbound")]
+pub mod outbound;
+#[cfg(any(feature = "outbound", feature = "tls"))]
 mod pem;
 mod perimeter;
 mod readiness;

@@ -1,52 +1,27 @@
 //! Requests to issuers, and finding their endpoints (RFC 8414 and OpenID Connect Discovery).
 
-use std::error::Error;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::{Certificate, Client, Method, RequestBuilder, Response, Url, header, redirect};
-use rustls::RootCertStore;
-use rustls::pki_types::CertificateDer;
+use reqwest::{Method, RequestBuilder, Response, Url, header};
 use serde_json::Value;
-use tokio::sync::OnceCell;
 
 use super::claims::{Claims, shown};
 use crate::http::negotiate::JSON;
-use crate::http::pem;
-use crate::http::perimeter::is_loopback;
+use crate::http::outbound::{Outbound, explain, is_near, place};
 
 const LARGEST_REPLY: usize = 1 << 20;
 
-/// HTTP clients, built on first use because loading the system's authorities is slow.
-pub(super) struct Fetcher {
-    authorities: Vec<CertificateDer<'static>>,
-    /// For loopback, which is never reached through a proxy.
-    near: OnceCell<Client>,
-    far: OnceCell<Client>,
-}
+pub(super) struct Fetcher(Outbound);
 
 impl Fetcher {
     pub fn new(ca_file: Option<&Path>) -> Result<Self, String> {
-        let mut authorities = Vec::new();
-        if let Some(path) = ca_file {
-            authorities = pem::certificates("ca_file", path)?;
-            if RootCertStore::empty().add_parsable_certificates(authorities.clone()).1 > 0 {
-                return Err(format!("ca_file: {} holds a malformed certificate", path.display()));
-            }
-        }
-        Ok(Self { authorities, near: OnceCell::new(), far: OnceCell::new() })
+        Outbound::new(ca_file).map(Self)
     }
 
     pub async fn request(&self, method: Method, url: &Url) -> Result<RequestBuilder, String> {
-        let is_near = is_near(url);
-        let build = async || {
-            let authorities = self.authorities.clone();
-            let built = tokio::task::spawn_blocking(move || client(&authorities, is_near)).await;
-            built.map_err(|error| causes(&error))?.map_err(|error| causes(&error))
-        };
-        let client = if is_near { &self.near } else { &self.far }.get_or_try_init(build).await?;
-        Ok(client.request(method, url.clone()).header(header::ACCEPT, JSON))
+        Ok(self.0.client(url).await?.request(method, url.clone()).header(header::ACCEPT, JSON))
     }
 
     pub async fn get(&self, url: &Url) -> Result<Claims, String> {
@@ -54,26 +29,8 @@ impl Fetcher {
     }
 }
 
-fn client(authorities: &[CertificateDer<'_>], is_near: bool) -> reqwest::Result<Client> {
-    let authorities = authorities.iter().map(|it| Certificate::from_der(it));
-    let authorities = authorities.collect::<Result<Vec<_>, _>>()?;
-    let builder = || {
-        // A redirect could lead a token, or our trust, to a place that nobody configured.
-        let builder = Client::builder()
-            .redirect(redirect::Policy::none())
-            .user_agent(concat!("toolweir/", env!("CARGO_PKG_VERSION")));
-        if is_near { builder.no_proxy() } else { builder }
-    };
-    // A bare container has no authorities of its own, and loopback needs none.
-    (builder().tls_certs_merge(authorities.clone()).build())
-        .or_else(|_| builder().tls_certs_only(authorities).build())
-}
-
 pub(super) async fn send(request: RequestBuilder, url: &Url) -> Result<Response, String> {
-    request
-        .send()
-        .await
-        .map_err(|error| format!("{}: {}", place(url), causes(&error.without_url())))
+    request.send().await.map_err(|error| format!("{}: {}", place(url), explain(error)))
 }
 
 /// The JSON object in a successful response.
@@ -82,10 +39,8 @@ pub(super) async fn read(mut response: Response) -> Result<Claims, String> {
     if !response.status().is_success() {
         return Err(format!("{place} answered {}", response.status()));
     }
-    while let Some(piece) = response
-        .chunk()
-        .await
-        .map_err(|error| format!("{place}: {}", causes(&error.without_url())))?
+    while let Some(piece) =
+        response.chunk().await.map_err(|error| format!("{place}: {}", explain(error)))?
     {
         if body.len() + piece.len() > LARGEST_REPLY {
             return Err(format!("{place} answered with more than {LARGEST_REPLY} bytes"));
@@ -103,20 +58,6 @@ pub(super) async fn within<T>(
     tokio::time::timeout(limit, work)
         .await
         .unwrap_or_else(|_| Err(format!("no answer within {limit:?}")))
-}
-
-/// A URL without its query, which may hold a secret.
-fn place(url: &Url) -> String {
-    format!("{}{}", url.origin().ascii_serialization(), url.path())
-}
-
-fn causes(error: &(dyn Error + 'static)) -> String {
-    let chain = std::iter::successors(Some(error), |&error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
-}
-
-fn is_near(url: &Url) -> bool {
-    url.host_str().is_some_and(is_loopback)
 }
 
 /// Reads a URL that nobody on the way can tamper with. It is not quoted, as it may hold a password.
