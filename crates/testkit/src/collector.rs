@@ -1,9 +1,6 @@
 //! A receiver of OTLP traces over HTTP, on loopback.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
 
 use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use opentelemetry_proto::tonic::common::v1::KeyValue;
@@ -13,22 +10,10 @@ use opentelemetry_proto::tonic::trace::v1::span::SpanKind;
 use opentelemetry_proto::tonic::trace::v1::status::StatusCode;
 use prost::Message;
 
-/// A collector that keeps whatever it is sent. Dropping it stops it.
-pub struct Collector {
-    address: SocketAddr,
-    exports: Arc<Mutex<Vec<Export>>>,
-}
+use crate::{Answer, Mock, Received};
 
-/// One request to a collector.
-#[derive(Debug, Clone)]
-pub struct Export {
-    /// Its path and query.
-    pub path: String,
-    /// Its headers, with their names in lower case.
-    pub headers: BTreeMap<String, String>,
-    /// Its body, as it arrived.
-    pub body: Vec<u8>,
-}
+/// A collector that keeps whatever it is sent. Dropping it stops it.
+pub struct Collector(Mock);
 
 /// An exported span. Its ids are in hexadecimal, as in a `traceparent`.
 #[derive(Debug, Clone)]
@@ -63,78 +48,32 @@ impl Collector {
 
     /// One that answers with this status, and any header lines after it.
     pub fn answering(status: &str) -> Self {
-        let reply = format!("HTTP/1.1 {status}\r\ncontent-length: 0\r\nconnection: close\r\n\r\n");
-        Self::with_reply(reply)
+        let answer = Answer::new(status, "");
+        Self(Mock::start(move |_| answer.clone()))
     }
 
     /// One that reads each request, and never answers.
     pub fn silent() -> Self {
-        Self::with_reply(String::new())
-    }
-
-    fn with_reply(reply: String) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let collector = Self { address: listener.local_addr().unwrap(), exports: Arc::default() };
-        let exports = Arc::downgrade(&collector.exports);
-        std::thread::spawn(move || {
-            let mut unanswered = Vec::new();
-            for mut socket in listener.incoming().flatten() {
-                let export = Export::read(&socket);
-                let Some(exports) = exports.upgrade() else { return };
-                exports.lock().unwrap().extend(export);
-                match reply.is_empty() {
-                    true => unanswered.push(socket),
-                    false => drop(socket.write_all(reply.as_bytes())),
-                }
-            }
-        });
-        collector
+        Self(Mock::start(|_| Answer::silence()))
     }
 
     /// Its address, as `OTEL_EXPORTER_OTLP_ENDPOINT` takes it.
     pub fn url(&self) -> String {
-        format!("http://{}", self.address)
+        self.0.url.clone()
     }
 
     /// Each request so far.
-    pub fn exports(&self) -> Vec<Export> {
-        self.exports.lock().unwrap().clone()
+    pub fn exports(&self) -> Vec<Received> {
+        self.0.received()
     }
 
     /// Each span so far, in the order of arrival.
     pub fn spans(&self) -> Vec<Span> {
-        self.exports().iter().flat_map(Export::spans).collect()
+        self.exports().iter().flat_map(Received::spans).collect()
     }
 }
 
-impl Drop for Collector {
-    fn drop(&mut self) {
-        // Wakes the thread, which then finds nowhere to put requests.
-        self.exports = Arc::default();
-        let _ = TcpStream::connect(self.address);
-    }
-}
-
-impl Export {
-    fn read(socket: &TcpStream) -> io::Result<Self> {
-        let mut reader = BufReader::new(socket);
-        let mut head = (&mut reader).lines().map_while(Result::ok).take_while(|it| !it.is_empty());
-        let first = head.next().ok_or(io::ErrorKind::UnexpectedEof)?;
-        let path = first.split(' ').nth(1).unwrap_or_default().to_owned();
-        let header = |line: String| {
-            line.split_once(':').map(|(name, value)| (name.to_lowercase(), value.trim().to_owned()))
-        };
-        let headers: BTreeMap<_, _> = head.filter_map(header).collect();
-        let mut body = vec![0; headers.get("content-length").map_or(0, |it| it.parse().unwrap())];
-        reader.read_exact(&mut body)?;
-        Ok(Self { path, headers, body })
-    }
-
-    /// Whether this text is anywhere in its body.
-    pub fn contains(&self, text: &str) -> bool {
-        self.body.windows(text.len()).any(|window| window == text.as_bytes())
-    }
-
+impl Received {
     /// Its spans.
     pub fn spans(&self) -> Vec<Span> {
         let request = ExportTraceServiceRequest::decode(&*self.body).unwrap();

@@ -1,18 +1,15 @@
 //! An OAuth issuer on loopback: metadata, keys and introspection.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use percent_encoding::percent_decode_str;
-use rustls::{ServerConnection, StreamOwned};
 use serde_json::{Value, json};
 
 use crate::signer::changed;
-use crate::{Certificates, Signer};
+use crate::{Answer, Certificates, Mock, Received, Signer};
 
 /// An issuer that runs until it is dropped. Its keys are at `/jwks`, and it introspects at
 /// `/introspect`.
@@ -21,7 +18,7 @@ pub struct MockIssuer {
     pub url: String,
     /// The RS256 key `k1`, which it publishes at first.
     pub signer: Signer,
-    address: SocketAddr,
+    server: Mock,
     shared: Arc<Shared>,
 }
 
@@ -46,10 +43,8 @@ struct Shared {
 #[derive(Default)]
 struct State {
     health: Health,
-    is_dropped: bool,
     documents: BTreeMap<String, Value>,
     opaque: BTreeMap<String, Value>,
-    paths: Vec<String>,
 }
 
 /// The time in a claim, this many seconds from now.
@@ -74,27 +69,13 @@ impl MockIssuer {
 
     /// Starts one, on HTTPS if there are certificates.
     pub fn start_with(certificates: Option<&Certificates>) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let (address, tls) =
-            (listener.local_addr().unwrap(), certificates.map(Certificates::server));
-        let url = format!("{}://{address}", if tls.is_some() { "https" } else { "http" });
+        let shared = Arc::<Shared>::default();
+        let answering = Arc::clone(&shared);
+        let server = Mock::start_with(certificates, move |it| answering.answer(it));
         let issuer =
-            Self { url, signer: Signer::new("k1", "RS256"), address, shared: Arc::default() };
+            Self { url: server.url.clone(), signer: Signer::new("k1", "RS256"), server, shared };
         issuer.serve(Self::METADATA, issuer.metadata(&issuer.url));
         issuer.publish(&[&issuer.signer]);
-
-        let shared = Arc::clone(&issuer.shared);
-        std::thread::spawn(move || {
-            for socket in listener.incoming().flatten().take_while(|_| !shared.state().is_dropped) {
-                let (shared, tls) = (Arc::clone(&shared), tls.clone());
-                std::thread::spawn(move || match tls {
-                    Some(tls) => {
-                        shared.answer(StreamOwned::new(ServerConnection::new(tls).unwrap(), socket))
-                    }
-                    None => shared.answer(socket),
-                });
-            }
-        });
         issuer
     }
 
@@ -144,7 +125,7 @@ impl MockIssuer {
 
     /// The path of each request so far.
     pub fn paths(&self) -> Vec<String> {
-        self.shared.state().paths.clone()
+        self.server.received().into_iter().map(|it| it.path).collect()
     }
 
     /// How many requests have come for `path`.
@@ -156,9 +137,6 @@ impl MockIssuer {
 impl Drop for MockIssuer {
     fn drop(&mut self) {
         self.set(Health::Down);
-        self.shared.state().is_dropped = true;
-        // This wakes the listener.
-        let _ = TcpStream::connect(self.address);
     }
 }
 
@@ -167,33 +145,19 @@ impl Shared {
         self.state.lock().unwrap()
     }
 
-    fn answer(&self, socket: impl Read + Write) -> Option<()> {
-        let mut socket = BufReader::new(socket);
-        let head: Vec<_> =
-            (&mut socket).lines().map_while(Result::ok).take_while(|it| !it.is_empty()).collect();
-        let path = head.first()?.split(' ').nth(1)?;
-        let header =
-            |name: &str| head.iter().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "));
-        let mut body = vec![0; header("content-length").map_or(0, |it| it.parse().unwrap())];
-        socket.read_exact(&mut body).ok()?;
-
-        let mut state = self.state();
-        state.paths.push(path.into());
-        let state = self.changed.wait_while(state, |it| it.health == Health::Stalled).unwrap();
-        let (status, document) = match (path, state.documents.get(path)) {
-            _ if state.health == Health::Down => return None,
-            (_, Some(Value::String(to))) => (format!("307 Moved\r\nlocation: {to}"), json!({})),
-            ("/introspect", None) => state.introspect(header("authorization"), &body),
+    fn answer(&self, request: &Received) -> Answer {
+        let state =
+            self.changed.wait_while(self.state(), |it| it.health == Health::Stalled).unwrap();
+        let (status, document) = match (&*request.path, state.documents.get(&request.path)) {
+            _ if state.health == Health::Down => return Answer::hang_up(),
+            (_, Some(Value::String(to))) => (format!("307 Moved\nlocation: {to}"), json!({})),
+            ("/introspect", None) => {
+                state.introspect(request.header("authorization"), &request.body)
+            }
             (_, None | Some(Value::Null)) => ("404 Not Found".into(), json!({})),
             (_, Some(document)) => ("200 OK".into(), document.clone()),
         };
-        drop(state);
-        let body = document.to_string();
-        let reply = format!(
-            "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
-            body.len()
-        );
-        socket.get_mut().write_all(reply.as_bytes()).and_then(|()| socket.get_mut().flush()).ok()
+        Answer::new(&status, document.to_string())
     }
 }
 

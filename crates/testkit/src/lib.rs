@@ -8,6 +8,7 @@
 mod collector;
 mod http;
 mod issuer;
+mod mock;
 mod official;
 #[cfg(unix)]
 mod postgres;
@@ -18,9 +19,10 @@ mod tls;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-pub use collector::{Collector, Export, Span};
+pub use collector::{Collector, Span};
 pub use http::{Http, HttpReply};
 pub use issuer::{Health, MockIssuer, in_seconds};
+pub use mock::{Answer, Mock, Received};
 pub use official::Conversation;
 #[cfg(unix)]
 pub use postgres::{Postgres, Shutdown};
