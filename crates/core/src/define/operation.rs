@@ -68,7 +68,7 @@ impl Input {
 pub(crate) struct Completers(pub Vec<(String, Completer)>);
 
 pub(crate) enum Completer {
-    Handler(Operation<Completion>),
+    Handler(Box<Operation<Completion>>),
     /// The values that the argument's schema lists, if any.
     Choices(Vec<String>),
 }
@@ -94,7 +94,7 @@ impl Completers {
 
     pub fn handlers(&self) -> impl Iterator<Item = &Operation<Completion>> {
         self.0.iter().filter_map(|(_, completer)| match completer {
-            Completer::Handler(handler) => Some(handler),
+            Completer::Handler(handler) => Some(&**handler),
             Completer::Choices(_) => None,
         })
     }
@@ -253,9 +253,9 @@ impl<'a> Compiler<'a> {
         let mut completers = Vec::new();
         for name in names {
             let completer = match handlers.extract_if(.., |(key, _)| key == name).last() {
-                Some((_, handler)) => {
-                    Completer::Handler(self.operation(handler, Role::Completer, false, common)?)
-                }
+                Some((_, handler)) => Completer::Handler(
+                    self.operation(handler, Role::Completer, false, common)?.into(),
+                ),
                 None => {
                     let choices = schema.map(|it| Shape::of(it).member(it, name).choices());
                     Completer::Choices(choices.into_iter().flatten().map(String::from).collect())

@@ -35,7 +35,7 @@ pub use unlisted::Unlisted;
 
 use crate::access::Access;
 use crate::catalog::Catalog;
-use crate::digest::{digest, to_text};
+use crate::digest::digest;
 use crate::schema::generate::Described;
 use crate::{Engine, Peer, ToolError};
 
@@ -70,9 +70,9 @@ impl Call<'_> {
 
     /// A key for a backend that takes idempotency keys. It is the same for each retry of an effect
     /// that has a key or a confirmation, and tells nothing of either. Other calls have none.
-    pub fn backend_key(&self) -> Option<String> {
+    pub fn backend_key(&self) -> Option<[u8; 16]> {
         let (name, arguments) = self.effect_id?;
-        Some(to_text(&digest([b"backend key", name.as_bytes(), arguments])[..24]))
+        digest([b"backend key", name.as_bytes(), arguments]).first_chunk().copied()
     }
 
     /// The engine that serves the request.

@@ -185,7 +185,11 @@ impl Policy {
                 && rule.rate.is_none()
                 && rule.concurrency.is_none();
             (only_requires && rule.decides_alone(true, false))
-                || (by_name && rule.patterns.iter().any(|it| it.to_string() == name))
+                || (by_name
+                    && rule
+                        .patterns
+                        .iter()
+                        .any(|it| it.pattern_chars().iter().copied().eq(name.chars())))
         };
         self.rules_for(&[name], source).iter().filter(applies).cloned().collect()
     }

@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::path::Path;
+use std::time::Duration;
 
 use reqwest::{Certificate, Client, Url, redirect};
 use rustls::RootCertStore;
@@ -52,6 +53,7 @@ fn client(authorities: &[CertificateDer<'_>], is_near: bool) -> reqwest::Result<
     let builder = || {
         let builder = Client::builder()
             .redirect(redirect::Policy::none())
+            .connect_timeout(Duration::from_secs(10))
             .user_agent(concat!("toolweir/", env!("CARGO_PKG_VERSION")));
         if is_near { builder.no_proxy() } else { builder }
     };
