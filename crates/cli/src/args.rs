@@ -71,6 +71,12 @@ pub struct Sources {
     /// Serve this git repository, or this folder of one: its files and their history, read-only
     #[arg(long, value_name = "DIR")]
     pub repo: Option<PathBuf>,
+    /// Serve the operations of this OpenAPI description, a file or a URL, read-only
+    #[arg(long, value_name = "FILE")]
+    pub openapi: Option<PathBuf>,
+    /// Send that API's requests here, with any path such as /api/v1 [default: its first server]
+    #[arg(long, value_name = "URL", requires = "openapi")]
+    pub base_url: Option<String>,
     /// Serve this folder's prompt files
     #[arg(long, value_name = "DIR")]
     pub prompts: Option<PathBuf>,

@@ -51,6 +51,18 @@ fn run(command: Command) -> Result<(), Failure> {
 
 fn with_warnings(setup: Setup) -> Setup {
     setup.sources.problems().for_each(|problem| tracing::warn!("{problem}"));
+    for api in setup.sources.apis() {
+        let (name, census) = (api.name(), api.census());
+        if census.base_url.is_none() {
+            tracing::warn!("{name}: {}", commands::check::NO_BASE_URL);
+        }
+        if !census.skipped.is_empty() {
+            let (skipped, all) = (census.skipped.len(), census.operations);
+            tracing::warn!(
+                "{name}: skipped {skipped} of {all} operations; `toolweir check` says why"
+            );
+        }
+    }
     setup
 }
 

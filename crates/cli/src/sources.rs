@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use toolweir::store::Store;
 use toolweir::{Builder, Item, Server};
+use toolweir_api::{Api, Service};
 use toolweir_files::{Files, Folder};
 use toolweir_git::Repo;
 use toolweir_notes::Notes;
 use toolweir_prompts::{LiveEdits, Problem, Prompts, Skills};
 
-use crate::config::Config;
+use crate::config::{self, Config};
 use crate::{Failure, args};
 
 /// The server's own files and folders, which no source may show.
@@ -26,6 +27,7 @@ pub struct Sources {
     notes: Option<Notes>,
     folders: Vec<Files>,
     repos: Vec<Repo>,
+    apis: Vec<Service>,
     prompts: Option<Prompts>,
     skills: Option<Skills>,
 }
@@ -49,9 +51,15 @@ impl Sources {
         let folders = folders.into_iter().filter_map(|(folder, git)| Some((folder?, git)));
 
         let mut sources = Self::default();
+        for api in apis(flags, config)? {
+            sources.add_name(api.name())?;
+            sources.apis.push(api);
+        }
         for (folder, git) in folders.chain(config.file_folders()?) {
             // What is written there would be served at once, as instructions.
             let live = prompts.iter().chain(&skills).map(Folder::root);
+            // A description says where a credential is sent.
+            let live = live.chain(sources.apis.iter().flat_map(Service::files).map(|it| &**it));
             let files = live.fold(own.hidden_from(folder), Folder::read_only).open()?;
             sources.add_name(files.name())?;
             match git {
@@ -90,6 +98,7 @@ impl Sources {
         (self.notes.clone().into_iter().flat_map(Notes::items))
             .chain(self.folders.iter().flat_map(Files::items))
             .chain(self.repos.iter().flat_map(Repo::items))
+            .chain(self.apis.iter().flat_map(Service::items))
             .chain(self.prompts.iter().flat_map(Prompts::items))
             .chain(self.skills.iter().flat_map(Skills::items))
             .collect()
@@ -98,6 +107,10 @@ impl Sources {
     pub fn add_to(&self, builder: Builder<Server>) -> Builder<Server> {
         let builder = self.prompts.iter().fold(builder, |it, _| it.changing_prompts());
         self.skills.iter().fold(builder, |it, _| it.changing_skills()).items(self.items())
+    }
+
+    pub fn apis(&self) -> &[Service] {
+        &self.apis
     }
 
     /// The files that are not served, and why.
@@ -112,6 +125,20 @@ impl Sources {
         let skills = self.skills.take().map(|it| it.follow(server));
         Ok(prompts.into_iter().chain(skills).collect::<Result<_, _>>()?)
     }
+}
+
+fn apis(flags: &args::Sources, config: &Config) -> Result<Vec<Service>, Failure> {
+    let flagged = flags.openapi.as_ref().map(|written| {
+        let mut api = Api::new("api");
+        api.spec = Some(config::spec(written, "".as_ref()));
+        (api.base_url, api.ca_file) = (flags.base_url.clone(), config.ca_file());
+        api
+    });
+    let load = |api: Api| {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        Ok(runtime.block_on(api.load(&config.limits.limits()))?)
+    };
+    flagged.into_iter().chain(config.apis()?).map(load).collect()
 }
 
 impl Own {

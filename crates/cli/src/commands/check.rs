@@ -6,6 +6,7 @@ use std::io::Write;
 use serde::Serialize;
 use serde_json::json;
 use toolweir::{Caller, Client, Scopes};
+use toolweir_api::{Census, Service};
 use toolweir_prompts::Problem;
 
 use crate::print::{self, BOLD, inert};
@@ -13,6 +14,9 @@ use crate::{Failure, Setup};
 
 /// The usual rule of thumb for JSON. Each model's tokenizer differs.
 const BYTES_PER_TOKEN: usize = 4;
+
+pub const NO_BASE_URL: &str =
+    "the description names no host, so calls will fail; give --base-url, or set base_url";
 
 #[derive(Serialize)]
 struct Report {
@@ -40,6 +44,8 @@ struct SourceReport {
     skills: usize,
     tokens: usize,
     problems: Vec<Problem>,
+    #[serde(flatten)]
+    api: Option<Census>,
 }
 
 /// Schemas and rules need no step of their own: a server with a bad one does not build.
@@ -59,7 +65,8 @@ pub async fn run(setup: &Setup, as_json: bool) -> Result<(), Failure> {
     let store = PlaceReport::new(&setup.store_name, setup.probe_store().await);
     let audit = PlaceReport::new(setup.audit.name(), setup.audit.flush().await);
     let tokens = sources.values().map(|source| source.tokens).sum();
-    let ok = store.ok && audit.ok && setup.sources.problems().next().is_none();
+    let apis_ok = setup.sources.apis().iter().all(|it| it.census().base_url.is_some());
+    let ok = store.ok && audit.ok && apis_ok && setup.sources.problems().next().is_none();
     let server = setup.server.name().into();
     let report = Report { ok, server, store, audit, sources, tokens };
     if as_json { print::json(&report) } else { show(&report) }?;
@@ -91,6 +98,7 @@ async fn source(setup: &Setup, inspector: &Client, name: &str) -> Result<SourceR
         skills: skills.len(),
         tokens,
         problems: setup.sources.problems().filter(|it| it.source == name).cloned().collect(),
+        api: setup.sources.apis().iter().find(|it| it.name() == name).map(Service::checked_census),
     })
 }
 
@@ -116,8 +124,21 @@ fn show(report: &Report) -> std::io::Result<()> {
             Vec::from_iter(counts.into_iter().filter(|(number, _)| *number > 0).map(count));
         let counts = if counts.is_empty() { "nothing".into() } else { counts.join(", ") };
         row(name, &format!("{counts}; about {} tokens", it.tokens))?;
+        it.api.iter().flat_map(api_lines).try_for_each(|line| row("", &line))?;
         it.problems.iter().try_for_each(|problem| row("", &problem.to_string()))?;
     }
     row("result", if report.ok { "ok" } else { "failed" })?;
     out.flush()
+}
+
+fn api_lines(census: &Census) -> Vec<String> {
+    let Census { operations, served, excluded, skipped, needing_write, base_url, .. } = census;
+    let mut counts = format!("{served} of {operations} operations served");
+    counts
+        .extend((*needing_write > 0).then(|| format!(", {needing_write} only with write = true")));
+    counts.extend((*excluded > 0).then(|| format!("; {excluded} excluded")));
+    let place = base_url.as_ref().map_or(NO_BASE_URL.into(), |it| format!("requests go to {it}"));
+    let skipped =
+        skipped.iter().map(|it| format!("skipped {} ({}): {}", it.operation, it.route, it.reason));
+    [counts, place].into_iter().chain(skipped).collect()
 }

@@ -1,5 +1,6 @@
 //! The config file.
 
+mod api;
 mod auth;
 mod file;
 mod limits;
@@ -14,6 +15,8 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use api::ApiTable;
+pub use api::spec;
 use auth::AuthTable;
 use limits::LimitsTable;
 use policy::RuleTable;
@@ -39,6 +42,7 @@ pub struct Config {
     audit: AuditTable,
     telemetry: TelemetryTable,
     pub notes: Option<NotesTable>,
+    api: BTreeMap<String, ApiTable>,
     files: BTreeMap<String, FilesTable>,
     prompts: BTreeMap<String, DirTable>,
     skills: BTreeMap<String, DirTable>,

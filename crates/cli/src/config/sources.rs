@@ -74,7 +74,7 @@ impl Config {
         tables.iter().map(folder).collect()
     }
 
-    fn folder_path(&self, key: &str, Text(written): &Text) -> Result<PathBuf, Failure> {
+    pub(super) fn folder_path(&self, key: &str, Text(written): &Text) -> Result<PathBuf, Failure> {
         let problem = match written.trim() {
             // As a variable that is set to nothing would give.
             "" => r#"is empty; write "." for the config's own folder"#,

@@ -5,6 +5,7 @@ use std::process::Command;
 
 use toolweir_testkit::Certificates;
 
+use crate::api::BILLING;
 use crate::{Ran, User};
 
 /// Each fenced block in this language, from every page.
@@ -35,6 +36,7 @@ fn each_config_passes_check() {
         user.write("cert.pem", &certificates.certificate);
         user.write("key.pem", &certificates.key);
         user.write("secrets.env", "");
+        user.write("billing.yaml", BILLING);
         let variables = config.split("${").skip(1).filter_map(|rest| rest.split('}').next());
         let secrets = variables.map(|name| match name {
             // There is no database at hand. `checks/run replicas` gives such a config a real one.
@@ -53,6 +55,7 @@ fn each_transcript_prints_what_it_shows() {
     let path = format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap());
     for transcript in blocks("console") {
         let user = User::new();
+        user.write("billing.yaml", BILLING);
         for step in format!("\n{transcript}").split("\n$ ").skip(1) {
             let (line, expected) = step.split_once('\n').unwrap_or((step, ""));
             let mut shell = Command::new("sh");

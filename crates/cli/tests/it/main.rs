@@ -1,5 +1,6 @@
 //! The built binary, as a user or a host runs it.
 
+mod api;
 mod auth;
 mod commands;
 mod config;
