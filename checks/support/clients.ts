@@ -145,7 +145,10 @@ export async function connectV1(server: Server): Promise<Connection<ClientV1>> {
   };
   await client.connect(Object.assign(transport, { setProtocolVersion }));
   assert.equal(revision, LEGACY);
-  if (target instanceof URL) assert.equal((await stream.promise).status, 200);
+  const { resources, prompts, tools } = client.getServerCapabilities() ?? {};
+  const announces =
+    resources?.subscribe || [resources, prompts, tools].some((it) => it?.listChanged);
+  if (target instanceof URL) assert.equal((await stream.promise).status, announces ? 200 : 405);
 
   return {
     client,
