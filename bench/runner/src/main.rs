@@ -1,5 +1,6 @@
 //! Measures toolweir beside its peers and prints a Markdown table.
 
+mod api;
 mod call;
 mod effects;
 mod http;
@@ -35,6 +36,9 @@ fn main() -> Result<()> {
     }
     if !options.no_build && options.workloads().any(Workload::needs_npm) {
         sources::install_peer()?;
+    }
+    if !options.no_build && options.workloads().any(Workload::needs_fastmcp) {
+        api::install_peer()?;
     }
     // Only now, so that the builds have every core. wrk inherits it.
     machine.client_core.pin()?;

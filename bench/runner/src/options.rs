@@ -20,7 +20,7 @@ use crate::workloads::{WORKLOADS, Workload};
 /// Every reply in a one-second warm-up is checked before timing starts. A wrong reply, an HTTP
 /// error or a socket error fails that figure and makes the exit status 1; a missed target does
 /// not. Progress goes to stderr. Needs Linux, two idle cores and `wrk`; PostgreSQL for keyed-note;
-/// npm for read; `rg` with --tree; and `git` with --repo.
+/// npm for read; Python for the API rows; `rg` with --tree; and `git` with --repo.
 #[derive(Parser)]
 #[command(name = "bench/run", bin_name = "bench/run", verbatim_doc_comment)]
 pub struct Options {
@@ -48,6 +48,10 @@ pub struct Options {
     #[arg(long, value_name = "DIR")]
     repo: Option<PathBuf>,
 
+    /// A large OpenAPI description, such as Stripe's, for the workloads that load one
+    #[arg(long, value_name = "FILE")]
+    openapi: Option<PathBuf>,
+
     /// Use the servers as they were last built
     #[arg(long)]
     pub no_build: bool,
@@ -62,6 +66,7 @@ impl Options {
         match input {
             Input::Tree => self.tree.as_deref(),
             Input::Repo => self.repo.as_deref(),
+            Input::Description => self.openapi.as_deref(),
         }
     }
 

@@ -12,7 +12,7 @@ use crate::machine::{Core, Machine, proc_mib};
 use crate::servers::Server;
 
 /// How long a server may keep the runner waiting.
-pub const PATIENCE: Duration = Duration::from_secs(10);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Untimed load before each timed one.
 pub const WARM_UP: Duration = Duration::from_secs(1);
@@ -64,6 +64,20 @@ impl Process {
         let spent = Duration::from(clock.now()? - before);
         ensure!(replies > 0, "no replies");
         Ok(spent.as_secs_f64() * 1e6 / replies as f64)
+    }
+
+    /// The same for one `call` after another, once they have warmed up.
+    pub fn cpu_per_call(
+        &self,
+        duration: Duration,
+        mut call: impl FnMut() -> Result<()>,
+    ) -> Result<f64> {
+        let mut load = |duration| {
+            let deadline = Instant::now() + duration;
+            std::iter::from_fn(|| (Instant::now() < deadline).then(|| call().map(|()| 1))).sum()
+        };
+        load(WARM_UP)?;
+        self.cpu_per_reply(|| load(duration))
     }
 
     pub fn resident_mib(&self) -> Result<f64> {

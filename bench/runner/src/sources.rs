@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::call::{client_info, modern};
-use crate::process::{Launcher, Process, WARM_UP};
+use crate::process::{Launcher, Process};
 use crate::results::median;
 use crate::servers::BINARY;
 use crate::stdio::{self, Client, SETTLE, STARTS_PER_SAMPLE};
@@ -37,6 +37,7 @@ pub struct Job {
 pub enum Input {
     Tree,
     Repo,
+    Description,
 }
 
 const RARE: &str = "quintuple|palindrom[a-z]+";
@@ -171,14 +172,7 @@ fn cpu_per_read(
     params: &Value,
     duration: Duration,
 ) -> Result<f64> {
-    let mut load = |duration| {
-        let deadline = Instant::now() + duration;
-        let reads =
-            std::iter::from_fn(|| (Instant::now() < deadline).then(|| read_once(client, params)));
-        reads.map(|read| read.map(|_| 1)).sum()
-    };
-    load(WARM_UP)?;
-    process.cpu_per_reply(|| load(duration))
+    process.cpu_per_call(duration, || read_once(client, params).map(drop))
 }
 
 pub fn read_cpu(launcher: Launcher, duration: Duration) -> Result<f64> {

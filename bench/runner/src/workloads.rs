@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 
+use crate::api::Program;
 use crate::call::{self, Call};
 use crate::http::{self, Form};
 use crate::options::Options;
@@ -180,6 +181,34 @@ pub const WORKLOADS: &[Workload] = &[
         target: Target::Overhead { baseline: "npm-read", at_most: 0.2 },
     },
     Workload {
+        name: "fastmcp-call",
+        heading: "FastMCP call",
+        about: "a call of an API through FastMCP, over stdio",
+        method: Method::ApiCall(Program::FastMcp),
+        target: Target::None,
+    },
+    Workload {
+        name: "api-call",
+        heading: "an API call with a reply of 1.6 KB",
+        about: "the same from the binary, with its audit log",
+        method: Method::ApiCall(Program::Toolweir),
+        target: Target::Overhead { baseline: "fastmcp-call", at_most: 0.1 },
+    },
+    Workload {
+        name: "fastmcp-ready",
+        heading: "FastMCP ready",
+        about: "ms from spawn until FastMCP has listed the tools of the description",
+        method: Method::ApiReady(Program::FastMcp),
+        target: Target::None,
+    },
+    Workload {
+        name: "api-ready",
+        heading: "from a large description to its tools, ms",
+        about: "the same from the binary",
+        method: Method::ApiReady(Program::Toolweir),
+        target: Target::Overhead { baseline: "fastmcp-ready", at_most: 0.2 },
+    },
+    Workload {
         name: "files-start",
         heading: "`serve --files` to its first read, ms",
         about: "time from the binary's spawn to its first read",
@@ -215,6 +244,8 @@ enum Method {
     Command(&'static Job),
     Read,
     PeerRead,
+    ApiCall(Program),
+    ApiReady(Program),
     FilesStartUp,
     FilesIdleMemory,
 }
@@ -247,6 +278,11 @@ impl Workload {
     pub fn needs_binary(&self) -> bool {
         use Method::{FilesIdleMemory, FilesStartUp, KeyedNotes, Read, Tool};
         matches!(self.method, KeyedNotes | Tool(_) | Read | FilesStartUp | FilesIdleMemory)
+            || self.needs_fastmcp()
+    }
+
+    pub fn needs_fastmcp(&self) -> bool {
+        matches!(self.method, Method::ApiCall(_) | Method::ApiReady(_))
     }
 
     pub fn needs_npm(&self) -> bool {
@@ -257,6 +293,7 @@ impl Workload {
     pub fn input(&self) -> Option<Input> {
         match self.method {
             Method::Tool(job) | Method::Command(job) => Some(job.input),
+            Method::ApiReady(_) => Some(Input::Description),
             _ => None,
         }
     }
@@ -278,6 +315,9 @@ impl Workload {
             Method::Command(job) => job.command_ms(launcher, folder(job)?),
             Method::Read => sources::read_cpu(launcher, duration),
             Method::PeerRead => sources::peer_read_cpu(launcher, duration),
+            Method::ApiCall(program) => program.call_cpu(launcher, duration),
+            Method::ApiReady(program) => program
+                .ready_ms(launcher, options.folder(Input::Description).context("no description")?),
             Method::FilesStartUp => sources::start_up_ms(launcher),
             Method::FilesIdleMemory => sources::idle_mib(launcher),
         }
