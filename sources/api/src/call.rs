@@ -10,6 +10,7 @@ use toolweir::{Caller, Cancellation, Commit, ToolError, ToolResult};
 use crate::operation::{JSONPATH, Operation};
 use crate::reply::{Reading, Selector};
 use crate::request::{Draft, invalid};
+use crate::schema::check_spelling;
 use crate::service::Shared;
 use crate::upstream::{Credential, Request};
 
@@ -48,6 +49,10 @@ impl<const EFFECT: bool, const BY_TENANT: bool> Handler<Self, ToolResult>
         let (operation, arguments, caller) =
             (&shared.operations[*at], call.arguments(), &Caller::from_call(call)?);
         let credential = shared.credential_for(caller, operation)?;
+        if arguments.members().any(|(_, it)| it.count() > 0) {
+            check_spelling(shared.enforced_schema(operation), arguments)
+                .map_err(|problem| ToolError::new(format!("Invalid arguments:\n- {problem}")))?;
+        }
         let selector = arguments.get(JSONPATH).and_then(JsonRef::as_str);
         let selector = selector
             .map_or(Ok(None), |it| Selector::parse(&it))
@@ -101,7 +106,14 @@ impl Prepared {
             .await?;
         let is_small =
             reply.body.len() <= SMALL_REPLY && selector.as_ref().is_none_or(Selector::is_light);
-        let read = move || shared.reading(&shared.operations[at], selector.as_ref()).result(reply);
+        let turn = match is_small {
+            true => None,
+            false => Some(Arc::clone(&shared.heavy_work).acquire_owned().await?),
+        };
+        let read = move || {
+            let _turn = turn;
+            shared.reading(&shared.operations[at], selector.as_ref()).result(reply)
+        };
         if is_small { read() } else { tokio::task::spawn_blocking(read).await? }
     }
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use toolweir::protocol::excerpt;
 use toolweir::{Args, Json, Tool, ToolError, Unlisted, cursor};
 
-use crate::operation::Operation;
+use crate::operation::{Identity, Operation};
 use crate::search::Index;
 use crate::service::Shared;
 use crate::{names, prose};
@@ -83,7 +83,7 @@ impl Directory {
         positions.extend(identities().map(|(at, it)| (it.id.clone(), at)));
         positions
             .extend(identities().flat_map(|(at, it)| [(it.route(), at), (it.tool.clone(), at)]));
-        let label = |(at, it): (usize, &crate::operation::Identity)| match positions[&it.id] == at {
+        let label = |(at, it): (usize, &Identity)| match positions[&it.id] == at {
             true => it.id.clone(),
             false => it.tool.clone(),
         };

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tokio::sync::Semaphore;
 use toolweir::outbound::{is_near, place};
 use toolweir::{Error, Limits};
 
@@ -18,6 +19,8 @@ use crate::{Api, Binding, Census, Mode, Service, Skipped, Spec, names, prose};
 const MOST_LISTED: usize = 40;
 /// It leaves the rest of a tool's name to the operation.
 const LONGEST_NAME: usize = 32;
+/// How many large replies are worked on at once.
+const HEAVY_REPLIES: usize = 4;
 
 struct Chosen {
     operations: Vec<Operation>,
@@ -125,6 +128,7 @@ impl Api {
             name: self.name.clone(),
             title: if title.is_empty() { self.name.clone() } else { title },
             upstream: Upstream::new(self)?,
+            heavy_work: Arc::new(Semaphore::new(HEAVY_REPLIES)),
             limits: limits.clone(),
             timeout: self.timeout,
             operations,

@@ -1,9 +1,12 @@
 //! An operation, with all that is needed to call it and nothing more of its description.
 
+use std::sync::OnceLock;
+
 use foldhash::HashMap;
 use reqwest::header::HeaderName;
 use reqwest::{Method, StatusCode};
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::Binding;
 use crate::binding::Bound;
@@ -52,6 +55,8 @@ pub(crate) struct Operation {
     pub argument_words: String,
     /// The schema of its arguments, as JSON that refers to the service's definitions.
     pub schema: Box<str>,
+    /// The same with those definitions, from its first call on.
+    pub enforced: OnceLock<Value>,
 }
 
 impl Operation {

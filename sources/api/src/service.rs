@@ -7,6 +7,7 @@ use std::time::Duration;
 use foldhash::HashMap;
 use serde::Serialize;
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 use toolweir::{Caller, Item, Limits, Tool, ToolError};
 
 use crate::call::Invoke;
@@ -80,6 +81,8 @@ pub(crate) struct Shared {
     /// What may be wrong with the base URL, if requests find nothing there.
     pub hint: Option<String>,
     pub tenancy: Tenancy,
+    /// Turns at indexing a large reply, which can take twenty times its size.
+    pub heavy_work: Arc<Semaphore>,
     pub limits: Limits,
     pub timeout: Option<Duration>,
 }
@@ -114,8 +117,10 @@ impl Shared {
         credential.cloned().ok_or_else(|| ToolError::new(message()))
     }
 
-    fn enforced_schema(&self, operation: &Operation) -> Value {
-        self.definitions.enforced(&operation.schema, &self.limits)
+    pub fn enforced_schema<'o>(&self, operation: &'o Operation) -> &'o Value {
+        operation
+            .enforced
+            .get_or_init(|| self.definitions.enforced(&operation.schema, &self.limits))
     }
 }
 
@@ -134,9 +139,8 @@ impl Service {
     pub fn checked_census(&self) -> Census {
         let (shared, mut census) = (&self.shared, self.census.clone());
         for operation in &shared.operations {
-            if let Err(problem) =
-                Tool::check_schema(shared.enforced_schema(operation), &shared.limits)
-            {
+            let schema = shared.definitions.enforced(&operation.schema, &shared.limits);
+            if let Err(problem) = Tool::check_schema(schema, &shared.limits) {
                 census.served -= 1;
                 census
                     .skipped
@@ -192,7 +196,7 @@ impl Service {
                 shared.definitions.shown(schema, LISTED_SCHEMA).schema
             }
         };
-        tool.late_schema(listed, move || shared.enforced_schema(&shared.operations[at]))
+        tool.late_schema(listed, move || shared.enforced_schema(&shared.operations[at]).clone())
     }
 }
 

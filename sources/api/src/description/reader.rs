@@ -111,6 +111,7 @@ impl<'d> Reader<'d> {
             idempotency_header: key_header.or_else(|| self.reserved.idempotency_header.clone()),
             argument_words: self.words_in(&schema),
             schema: schema.to_string().into(),
+            enforced: Default::default(),
         })
     }
 

@@ -41,6 +41,12 @@ impl Reserved {
         let mut names = Vec::from_iter(headers.map(|it| (Place::Header, it.clone())));
         names.extend(query_keys.iter().map(|it| (Place::Query, it.clone())));
 
+        let cookies =
+            auths().flat_map(|it| &it.header).filter(|(it, _)| it.eq_ignore_ascii_case("cookie"));
+        let cookies =
+            cookies.flat_map(|(_, all)| all.split(';')).filter_map(|it| it.split_once('='));
+        names.extend(cookies.map(|(name, _)| (Place::Cookie, name.into())));
+
         let root = &description.root;
         let schemes = members(&root["components"]["securitySchemes"]);
         for (_, scheme) in schemes.chain(members(&root["securityDefinitions"])) {

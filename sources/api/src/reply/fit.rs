@@ -14,7 +14,7 @@ const LONGEST_PATH: usize = 120;
 const LEAST_SHARE: usize = 400;
 
 /// What JSON takes of a page, which holds it twice: as itself, and as text with escapes.
-pub(super) fn weight(json: &[u8]) -> usize {
+fn weight(json: &[u8]) -> usize {
     2 * json.len() + json.iter().filter(|it| b"\"\\".contains(it)).count()
 }
 

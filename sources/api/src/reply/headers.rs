@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use reqwest::Url;
 
-use crate::operation::{Input, Operation, Place};
+use crate::operation::{Input, Operation, Parameter, Place};
 use crate::upstream::Reply;
 
 const NAMES: &str =
@@ -17,9 +17,9 @@ const WITHHELD: [&str; 5] =
 /// The bytes in all that are passed on.
 const MOST: usize = 6000;
 
-pub(super) type Headers<'r> = BTreeMap<&'r str, String>;
+pub(super) type Headers = BTreeMap<String, String>;
 
-pub(super) fn passed_on<'r>(reply: &'r Reply, operation: &Operation) -> Headers<'r> {
+pub(super) fn passed_on(reply: &Reply, operation: &Operation) -> Headers {
     let (mut headers, mut room) = (Headers::new(), MOST);
     for (header, value) in &reply.headers {
         let name = header.as_str();
@@ -38,7 +38,7 @@ pub(super) fn passed_on<'r>(reply: &'r Reply, operation: &Operation) -> Headers<
             None => "[too long to show]".into(),
         };
         headers
-            .entry(name)
+            .entry(name.into())
             .and_modify(|all| *all += &format!(", {value}"))
             .or_insert(value.to_string());
     }
@@ -47,7 +47,7 @@ pub(super) fn passed_on<'r>(reply: &'r Reply, operation: &Operation) -> Headers<
 
 /// The arguments that the `Link` to the next page stands for, as a model cannot follow a URL.
 pub(super) fn next_page<'o>(
-    headers: &Headers<'_>,
+    headers: &Headers,
     operation: &'o Operation,
 ) -> Option<BTreeMap<&'o str, String>> {
     let is_next = |parameters: &str| {
@@ -60,7 +60,7 @@ pub(super) fn next_page<'o>(
     let mut links = headers.get("link")?.split('<').filter_map(|it| it.split_once('>'));
     let (target, _) = links.find(|(_, parameters)| is_next(parameters))?;
     let url = Url::parse("http://relative.invalid").ok()?.join(target).ok()?;
-    let argument = |parameter: &'o crate::operation::Parameter| {
+    let argument = |parameter: &'o Parameter| {
         let Input::Argument(argument) = &parameter.input else { return None };
         let mut values = url.query_pairs().filter(|(name, _)| *name == parameter.name);
         let (_, value) = values.next().filter(|_| parameter.place == Place::Query)?;

@@ -6,14 +6,17 @@ mod jsonpath;
 mod select;
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
-use fit::{Fitter, Window, weight};
+use fit::{Fitter, Window};
+use headers::Headers;
 use mime::Mime;
 use reqwest::StatusCode;
 use reqwest::header::CONTENT_TYPE;
 pub(crate) use select::Selector;
+use serde::Serialize;
 use serde_json::value::RawValue;
-use toolweir::protocol::json::{Document, JsonRef, Object};
+use toolweir::protocol::json::{Document, JsonRef};
 use toolweir::{Content, Limits, ResourceContents, ToolError, ToolResult, cursor};
 
 use crate::json;
@@ -32,6 +35,24 @@ pub(crate) struct Reading<'a> {
     pub max_reply: usize,
     /// What to add to a 404.
     pub hint: Option<&'a str>,
+}
+
+/// A result's structured content.
+#[derive(Default, Serialize)]
+struct Shown<'a> {
+    status: u16,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    headers: Headers,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    next_page: Option<BTreeMap<&'a str, String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    content_type: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bytes: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    body: Option<Box<RawValue>>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    note: String,
 }
 
 enum Kind {
@@ -56,25 +77,27 @@ impl Reading<'_> {
             return Err(self.error(&reply, media_type.as_ref()));
         }
 
-        let (mut out, mut notes, mut media) = (Vec::new(), Vec::new(), None);
-        let mut result = Object::open(&mut out);
-        result.value("status", &status.as_u16());
         let headers = headers::passed_on(&reply, self.operation);
-        result.optional("headers", Some(&headers).filter(|it| !it.is_empty()));
-        result.optional("next_page", headers::next_page(&headers, self.operation).as_ref());
-        notes.extend(reply.cut.map(|cut| match cut {
+        let mut shown = Shown {
+            status: status.as_u16(),
+            next_page: headers::next_page(&headers, self.operation),
+            headers,
+            ..Shown::default()
+        };
+        let mut notes = Vec::from_iter(reply.cut.map(|cut| match cut {
             Cut::TooLarge => {
                 format!("Only the first {} bytes were read, the limit `max_reply`.", self.max_reply)
             }
             Cut::StillStreaming => "The API was still streaming; this is what it had sent.".into(),
+            Cut::BrokenOff => "The reply broke off here.".into(),
         }));
+        let mut media = None;
         match kind(media_type.as_ref(), &reply.body) {
             _ if reply.body.is_empty() || status.is_redirection() => {}
             Kind::Binary => {
                 let media_type =
                     media_type.as_ref().map_or("application/octet-stream", Mime::essence_str);
-                result.str("content_type", media_type);
-                result.value("bytes", &reply.body.len());
+                (shown.content_type, shown.bytes) = (Some(media_type), Some(reply.body.len()));
                 match self.media(reply, media_type) {
                     Ok(block) => media = Some(block),
                     Err(why) if self.operation.is_read => return Err(ToolError::new(why)),
@@ -84,44 +107,28 @@ impl Reading<'_> {
             kind => {
                 let may_be_json =
                     reply.cut.is_none() && (matches!(kind, Kind::Json) || self.selector.is_some());
-                let text = decoded(reply.body, media_type.as_ref(), &mut notes);
-                let document = document(text, may_be_json)?;
+                let document =
+                    document(decoded(reply.body, media_type.as_ref(), &mut notes), may_be_json)?;
                 let room =
-                    self.limits.page.saturating_sub(cursor::WRAPPING + weight(result.key("body")));
-                self.write_body(&mut out, document.root(), room, &mut notes)?;
-                return self.finish(out, notes, None);
+                    self.limits.page.saturating_sub(cursor::WRAPPING + cursor::cost(&shown)?);
+                shown.body = Some(self.body(document.root(), room, &mut notes)?);
             }
         }
-        self.finish(out, notes, media)
-    }
-
-    /// Closes the object that `out` has left open.
-    fn finish(
-        &self,
-        mut out: Vec<u8>,
-        mut notes: Vec<String>,
-        media: Option<Content>,
-    ) -> Result<ToolResult, ToolError> {
-        if !notes.is_empty() {
-            if !self.operation.is_read {
-                notes.push("The call has been carried out; do not repeat it to see more.".into());
-            }
-            out.extend(br#","note":"#);
-            toolweir::protocol::json::write_str(&mut out, &notes.join(" "));
+        if !notes.is_empty() && !self.operation.is_read {
+            notes.push("The call has been carried out; do not repeat it to see more.".into());
         }
-        out.push(b'}');
-        let mut result = ToolResult::structured(&RawValue::from_string(String::from_utf8(out)?)?)?;
+        let mut result = ToolResult::structured(&Shown { note: notes.join(" "), ..shown })?;
         result.content.splice(..0, media);
         Ok(result)
     }
 
-    fn write_body(
+    /// What is selected of `body`, as far as it fits.
+    fn body(
         &self,
-        out: &mut Vec<u8>,
         body: JsonRef<'_>,
         room: usize,
         notes: &mut Vec<String>,
-    ) -> Result<(), ToolError> {
+    ) -> Result<Box<RawValue>, ToolError> {
         let is_read = self.operation.is_read;
         let selected = match self.selector.map(|it| it.select(body, room)) {
             Some(Ok(selected)) if is_read || !selected.is_empty() => Some(selected),
@@ -133,13 +140,14 @@ impl Reading<'_> {
             }
             None => None,
         };
-        let mut fitter = Fitter::new(out);
+        let mut out = Vec::new();
+        let mut fitter = Fitter::new(&mut out);
         match &selected {
             Some(selected) => selected.write(&mut fitter, room),
             None => fitter.write_all(body, Some("$"), Window::ALL, room),
         }
         notes.extend(fitter.note(is_read));
-        Ok(())
+        Ok(RawValue::from_string(String::from_utf8(out)?)?)
     }
 
     fn media(&self, reply: Reply, media_type: &str) -> Result<Content, String> {
@@ -166,7 +174,7 @@ impl Reading<'_> {
             self.hint.filter(|_| status == StatusCode::NOT_FOUND).map(|it| format!(" {it}")),
         );
         for (name, value) in headers::passed_on(reply, self.operation) {
-            if ["location", "retry-after"].contains(&name) {
+            if ["location", "retry-after"].contains(&&*name) {
                 message += &format!("\n{name}: {value}");
             }
         }

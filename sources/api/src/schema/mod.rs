@@ -8,6 +8,7 @@ mod compose;
 mod convert;
 mod keywords;
 mod show;
+mod spelling;
 
 use std::collections::VecDeque;
 
@@ -15,6 +16,7 @@ pub(crate) use compose::parts;
 pub(crate) use convert::Converter;
 use foldhash::HashMap;
 use serde_json::{Map, Value, json};
+pub(crate) use spelling::check_spelling;
 use toolweir::{Limits, Tool};
 
 const PREFIX: &str = "#/$defs/";

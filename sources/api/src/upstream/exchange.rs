@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use reqwest::header::{CONTENT_TYPE, HeaderMap, LOCATION};
+use reqwest::header::{CONTENT_TYPE, COOKIE, HeaderMap, HeaderValue, LOCATION};
 use reqwest::{Method, Response, StatusCode, Url};
 use toolweir::outbound::explain;
 
@@ -52,11 +52,11 @@ impl Upstream {
             let mut outgoing = reqwest::Request::new(method.clone(), url);
             *outgoing.headers_mut() = request.headers.clone();
             for (name, value) in self.headers.iter().chain(&grant.headers) {
-                // The cookies that are parameters stay beside one that is a credential.
-                match name == reqwest::header::COOKIE {
-                    true => drop(outgoing.headers_mut().append(name, value.clone())),
-                    false => drop(outgoing.headers_mut().insert(name, value.clone())),
-                }
+                // The cookies that are parameters follow those that are a credential.
+                let others = request.headers.get(name).filter(|_| name == COOKIE);
+                let all = others.map(|it| [value.as_bytes(), b"; ", it.as_bytes()].concat());
+                let all = all.and_then(|it| HeaderValue::from_bytes(&it).ok());
+                outgoing.headers_mut().insert(name, all.unwrap_or_else(|| value.clone()));
             }
             *outgoing.body_mut() = body.cloned().map(Into::into);
             let response = client.execute(outgoing).await?;
@@ -78,8 +78,11 @@ impl Upstream {
             }
             None => read(&mut response, &mut body, most).await,
         };
-        // An error's status says enough, even if its body breaks off.
-        let cut = if status.is_success() { cut? } else { cut.unwrap_or_default() };
+        // Only a read is worth repeating for its body. Otherwise the status says what happened.
+        let cut = match cut {
+            Err(error) if status.is_success() && request.is_read => return Err(error.into()),
+            cut => cut.unwrap_or(Some(Cut::BrokenOff)),
+        };
         Ok(Reply { status, headers, body, cut, follows_doubt: false, grant: Arc::clone(grant) })
     }
 }

@@ -62,6 +62,7 @@ pub(crate) struct Reply {
 pub(crate) enum Cut {
     TooLarge,
     StillStreaming,
+    BrokenOff,
 }
 
 impl Upstream {

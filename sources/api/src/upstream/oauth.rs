@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Url;
 use reqwest::header::ACCEPT;
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::sync::Mutex;
 use toolweir::outbound::{Outbound, explain, is_near, place};
 
 use super::credential::Grant;
@@ -26,8 +26,9 @@ pub(crate) struct Tokens {
     auth: Auth,
     oauth: OAuth,
     url: Url,
-    /// Held while a token is fetched, so that calls share one request.
     state: Mutex<State>,
+    /// Held while a token is fetched, so that calls share one request.
+    fetching: tokio::sync::Mutex<()>,
 }
 
 #[derive(Default)]
@@ -52,13 +53,42 @@ struct Answer {
     error: Option<String>,
 }
 
+impl State {
+    fn live(&self) -> Option<Arc<Grant>> {
+        self.token
+            .as_ref()
+            .filter(|it| Instant::now() < it.expires_at)
+            .map(|it| Arc::clone(&it.grant))
+    }
+
+    fn is_due(&self) -> bool {
+        let now = Instant::now();
+        self.token.as_ref().is_none_or(|it| now >= it.renew_at)
+            && self.failure.as_ref().is_none_or(|(at, _)| now > *at + COOLDOWN)
+    }
+
+    fn forget(&mut self, refused: &Arc<Grant>) {
+        if self.last_refusal.is_none_or(|it| it.elapsed() > COOLDOWN)
+            && self.token.take_if(|it| Arc::ptr_eq(refused, &it.grant)).is_some()
+        {
+            self.last_refusal = Some(Instant::now());
+        }
+    }
+}
+
 impl Tokens {
     pub(super) fn new(auth: &Auth, oauth: &OAuth) -> Result<Self, String> {
         let url = http_url(&oauth.token_url).map_err(|problem| format!("token_url {problem}"))?;
         if url.scheme() != "https" && !is_near(&url) {
             return Err("token_url must be https, unless it is on loopback".into());
         }
-        Ok(Self { auth: auth.clone(), oauth: oauth.clone(), url, state: Mutex::default() })
+        Ok(Self {
+            auth: auth.clone(),
+            oauth: oauth.clone(),
+            url,
+            state: Mutex::default(),
+            fetching: Default::default(),
+        })
     }
 
     pub(super) async fn grant(
@@ -66,17 +96,20 @@ impl Tokens {
         outbound: &Outbound,
         refused: Option<&Arc<Grant>>,
     ) -> Result<Arc<Grant>, String> {
-        let (mut state, now) = (self.state.lock().await, Instant::now());
-        let is_refused =
-            |token: &mut Token| refused.is_some_and(|it| Arc::ptr_eq(it, &token.grant));
-        if state.last_refusal.is_none_or(|it| now > it + COOLDOWN)
-            && state.token.take_if(is_refused).is_some()
-        {
-            state.last_refusal = Some(now);
+        if let Some(refused) = refused {
+            self.state.lock().forget(refused);
         }
-        let is_due = state.token.as_ref().is_none_or(|it| now >= it.renew_at);
-        if is_due && state.failure.as_ref().is_none_or(|(at, _)| now > *at + COOLDOWN) {
-            match self.fetch(outbound).await {
+        let live = self.state.lock().live();
+        // While the old token still serves, only one call waits for the new one.
+        let _fetching = match (live, self.fetching.try_lock()) {
+            (Some(grant), Err(_)) => return Ok(grant),
+            (_, Ok(turn)) => turn,
+            (None, Err(_)) => self.fetching.lock().await,
+        };
+        if self.state.lock().is_due() {
+            let fetched = self.fetch(outbound).await;
+            let mut state = self.state.lock();
+            match fetched {
                 Ok(token) => {
                     let grant = Arc::clone(&token.grant);
                     (state.token, state.failure) = (Some(token), None);
@@ -89,10 +122,10 @@ impl Tokens {
                 }
             }
         }
-        // While the issuer is down, a token serves until it has really expired.
-        let live = state.token.as_ref().filter(|it| Instant::now() < it.expires_at);
-        live.map(|it| Arc::clone(&it.grant))
-            .ok_or_else(|| state.failure.clone().map(|it| it.1).unwrap_or_default())
+        let state = self.state.lock();
+        state
+            .live()
+            .ok_or_else(|| state.failure.clone().map_or("its token has expired".into(), |it| it.1))
     }
 
     async fn fetch(&self, outbound: &Outbound) -> Result<Token, String> {

@@ -253,3 +253,15 @@ async fn an_issuer_s_refusal_names_its_code_and_no_secret() {
     );
     has(issuer.last().text(), "client_secret=s3cret");
 }
+
+#[tokio::test]
+async fn a_cookie_that_is_a_credential_is_joined_by_others_and_not_replaced() {
+    let cookies = ["session", "theme"].map(|it| json!({ "name": it, "in": "cookie" }));
+    let mut rig = Rig::new(one("get", "/p", json!({ "parameters": cookies })));
+    rig.api.auth.header = named("Cookie", "session=s");
+    assert_eq!(
+        rig.sent("api_op", json!({ "theme": "dark" })).await.header("cookie"),
+        Some("session=s; theme=dark")
+    );
+    rig.unsent("api_op", json!({ "session": "mine" })).await;
+}

@@ -181,3 +181,14 @@ async fn a_hanging_api_takes_only_its_own_places() {
     let get = || ok(&client, "other_get", json!({}));
     tokio::join!(get(), get(), get());
 }
+
+#[tokio::test]
+async fn a_success_that_breaks_off_is_read_again_but_not_done_again() {
+    let half = Answer::Send(b"HTTP/1.1 201 Created\r\ncontent-length: 99\r\n\r\n{".into());
+    assert_eq!(failing_twice(half.clone()).sent("api_get", json!({})).await.number, 2);
+    let rig = failing_twice(half);
+    has(
+        ok(&rig.client().await, "api_post", json!({})).await["note"].as_str().unwrap(),
+        "broke off",
+    );
+}

@@ -249,3 +249,24 @@ proptest! {
         block_on(async { call(&rig.client().await, "api_op", json!({ "body": { "a": [1] } })).await });
     }
 }
+
+#[tokio::test]
+async fn a_name_cannot_pass_for_a_declared_one() {
+    let line = json!({ "properties": { "unitPrice": { "maximum": 9 }, "id": {} } });
+    let labels = json!({ "additionalProperties": { "type": "string" } });
+    let lines = json!({ "type": "array", "items": named("Line"), "nullable": true });
+    let rig = taking(
+        json!({ "properties": { "lines": lines, "labels": labels } }),
+        json!({ "Line": line }),
+    );
+    for name in ["UnitPrice", "unit_price", "unitPrice[]"] {
+        has(
+            rig.refusal_of(json!({ "lines": [{ "unitPrice": 1, name: 99 }] })).await,
+            "did you mean \"unitPrice\"",
+        );
+    }
+    rig.assert_takes(
+        json!({ "labels": { "Lines": "a", "lines": "b" }, "lines": [{ "_id": 1, "other": 2 }] }),
+    )
+    .await;
+}
