@@ -29,6 +29,7 @@ mod search;
 mod selection;
 mod service;
 mod settings;
+mod template;
 mod upstream;
 
 pub use binding::Binding;

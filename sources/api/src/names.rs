@@ -23,11 +23,18 @@ pub(crate) fn plain(name: &str) -> String {
 
 /// Whether an API might take the two for one name, as `org_id` and `OrgId`.
 pub(crate) fn are_alike(left: &str, right: &str) -> bool {
-    fn letters(name: &str) -> impl Iterator<Item = char> {
-        let kept = name.chars().filter(|it| it.is_alphanumeric());
-        kept.flat_map(char::to_uppercase).flat_map(char::to_lowercase)
-    }
     letters(left).eq(letters(right))
+}
+
+/// What names that are alike have in common.
+pub(crate) fn letters(name: &str) -> impl Iterator<Item = char> {
+    let kept = name.chars().filter(|it| it.is_alphanumeric());
+    kept.flat_map(char::to_uppercase).flat_map(char::to_lowercase)
+}
+
+/// All that a field's name sets: `a[b][c]` is part of `a` and of `a[b]`.
+pub(crate) fn stems(name: &str) -> impl Iterator<Item = &str> {
+    name.match_indices('[').take(8).map(|(at, _)| &name[..at]).chain([name])
 }
 
 /// A tool's name for each operation, given as its id and its route. A name depends on the other

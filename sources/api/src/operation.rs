@@ -74,8 +74,8 @@ impl Operation {
 
 pub(crate) enum Piece {
     Fixed(String),
-    /// The parameter at this index.
-    Variable(usize),
+    /// The parameter at this index, with the shape of its segments if it spans several.
+    Variable(usize, Option<String>),
 }
 
 pub(crate) struct Parameter {

@@ -6,8 +6,10 @@
 
 use foldhash::HashMap;
 use percent_encoding::percent_decode_str;
+use wildmatch::WildMatchPattern;
 
 use crate::operation::Identity;
+use crate::template::{Template, Variable};
 
 /// Every operation that is described, served or not, by its number of segments.
 pub(crate) struct Routes(HashMap<usize, Vec<Route>>);
@@ -15,17 +17,54 @@ pub(crate) struct Routes(HashMap<usize, Vec<Route>>);
 struct Route {
     method: String,
     path: String,
-    /// `None` for one that holds a variable.
-    segments: Vec<Option<String>>,
+    segments: Vec<Segment>,
+}
+
+enum Segment {
+    Fixed(String),
+    /// With `*` for each variable, and the length of the text around those.
+    Open(WildMatchPattern<'*', '\0'>, usize),
+}
+
+impl Segment {
+    /// Many routers ignore case.
+    fn takes(&self, part: &str) -> bool {
+        match self {
+            Self::Fixed(text) => text.eq_ignore_ascii_case(part),
+            Self::Open(pattern, fixed) => *fixed == 0 || pattern.matches(part),
+        }
+    }
+
+    /// Of two paths that both fit, the one with the first higher rank is served.
+    fn rank(&self) -> usize {
+        if let Self::Open(_, fixed) = self { *fixed } else { usize::MAX }
+    }
+}
+
+impl Route {
+    fn new(Identity { method, path, .. }: &Identity) -> Self {
+        let run = |(fixed, variable): (&str, Option<Variable<'_>>)| {
+            format!("{fixed}{}", variable.map_or("", |it| it.shape.unwrap_or("*")))
+        };
+        let pattern = String::from_iter(Template::new(path).runs().map(run));
+        let segment = |it: &str| match it.contains('*') {
+            true => {
+                Segment::Open(WildMatchPattern::new_case_insensitive(it), it.replace('*', "").len())
+            }
+            false => Segment::Fixed(it.into()),
+        };
+        Self {
+            method: method.clone(),
+            path: path.clone(),
+            segments: segments(&pattern).map(segment).collect(),
+        }
+    }
 }
 
 impl Routes {
     pub fn new(all: &[Identity]) -> Self {
         let mut routes = HashMap::<_, Vec<_>>::default();
-        for Identity { method, path, .. } in all {
-            let fixed = |it: &str| (!it.contains('{')).then(|| it.into());
-            let segments = Vec::from_iter(segments(path).map(fixed));
-            let route = Route { method: method.clone(), path: path.clone(), segments };
+        for route in all.iter().map(Route::new) {
             routes.entry(route.segments.len()).or_default().push(route);
         }
         Self(routes)
@@ -39,9 +78,10 @@ impl Routes {
         let decoded =
             Vec::from_iter(segments(filled).map(|it| percent_decode_str(it).decode_utf8_lossy()));
         let whole = Vec::from_iter(decoded.iter().map(|it| &**it));
-        // The first segment that is fixed in just one of the two decides.
-        let variables = || segments(&ours.path).map(|it| it.contains('{'));
-        let is_preferred = |it: &&Route| it.segments.iter().map(Option::is_none).lt(variables());
+        let is_preferred = |other: &&Route| {
+            let ranks = |it: &Route| Vec::from_iter(it.segments.iter().map(Segment::rank));
+            other.path != ours.path && ranks(other) > ranks(&Route::new(ours))
+        };
         let rival = self.fitting(&ours.method, &whole).find(is_preferred).or_else(|| {
             let parts = whole
                 .iter()
@@ -55,16 +95,13 @@ impl Routes {
         rival.map(|it| &*it.path)
     }
 
-    /// Many routers ignore case.
     fn fitting<'r>(&'r self, method: &str, parts: &[&str]) -> impl Iterator<Item = &'r Route> {
-        let fits = |(fixed, part): (&Option<String>, &&str)| {
-            fixed.as_ref().is_none_or(|it| it.eq_ignore_ascii_case(part))
-        };
+        let fits = |(segment, part): (&Segment, &&str)| segment.takes(part);
         let routes = self.0.get(&parts.len()).into_iter().flatten();
         routes.filter(move |it| it.method == method && it.segments.iter().zip(parts).all(fits))
     }
 }
 
 fn segments(path: &str) -> impl Iterator<Item = &str> {
-    path.split(['?', '#']).next().unwrap_or_default().trim_end_matches('/').split('/')
+    path.trim_end_matches('/').split('/')
 }

@@ -10,7 +10,7 @@ type Pattern = WildMatchPattern<'*', '\0'>;
 pub(crate) struct Selection(Vec<Pick>);
 
 enum Pick {
-    /// An operation's id, its tool's name or one of its tags.
+    /// An operation's id, or its tool's name.
     Name(Pattern),
     Tag(Pattern),
     Route(Pattern),
@@ -20,11 +20,10 @@ impl Selection {
     /// One that picks nothing is most likely a slip, which could leave an operation open.
     pub fn new(setting: &str, written: &[String], all: &[Identity]) -> Result<Self, String> {
         let pick = |text: &String| {
-            let pick = Pick::new(text);
-            match all.iter().any(|it| pick.takes(it)) {
-                true => Ok(pick),
-                false => Err(format!("{setting}: {text:?} matches no operation, tag or path")),
-            }
+            let as_tag = (!text.contains('*')).then(|| Pick::new(&format!("tag:{text}")));
+            let mut readings = [Pick::new(text)].into_iter().chain(as_tag);
+            (readings.find(|pick| all.iter().any(|it| pick.takes(it))))
+                .ok_or_else(|| format!("{setting}: {text:?} matches no operation, tag or path"))
         };
         written.iter().map(pick).collect::<Result<_, _>>().map(Self)
     }
@@ -53,12 +52,7 @@ impl Pick {
     fn takes(&self, operation: &Identity) -> bool {
         let Identity { id, tool, tags, .. } = operation;
         match self {
-            Self::Name(pattern) => {
-                // A wildcard in a tag would pick more than the names that were meant.
-                let is_exact = || !pattern.to_string().contains('*');
-                [id, tool].iter().any(|it| pattern.matches(it))
-                    || (tags.iter().any(|it| pattern.matches(it)) && is_exact())
-            }
+            Self::Name(pattern) => pattern.matches(id) || pattern.matches(tool),
             Self::Tag(pattern) => tags.iter().any(|it| pattern.matches(it)),
             Self::Route(pattern) => pattern.matches(&operation.route()),
         }

@@ -2,14 +2,14 @@
 
 use foldhash::HashMap;
 use reqwest::Method;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::parameters::format;
 use super::reader::Arguments;
+use super::uploads::{admit_files, file_schema, is_file, name_untyped_files};
 use super::{Reader, essence, members, strings};
-use crate::binding::Bound;
 use crate::operation::{BODY, Body, BodyKind, CONTENT_TYPE, Field, Place};
-use crate::{prose, schema};
+use crate::prose;
 
 const JSON: &str = "application/json";
 const FORM: &str = "application/x-www-form-urlencoded";
@@ -35,11 +35,20 @@ impl<'d> Reader<'d> {
         let fields = Vec::from_iter(parameters.iter().copied().filter(|it| it["in"] == "formData"));
         let node = self.description.follow(whole.map_or(&operation["requestBody"], |it| it))?;
         let consumes = operation.get("consumes").unwrap_or(&self.description.root["consumes"]);
-        let offers = match whole {
+        let mut offers = match whole {
             Some(_) => self.swagger_offers(node, consumes),
             None if !fields.is_empty() => vec![self.swagger_form(&fields, consumes)],
             None => self.offers(node)?,
         };
+        // Only multipart can carry a file, though generators list the other types beside it.
+        let is_multipart = |it: &Offer<'_>| essence(&it.media_type) == MULTIPART;
+        if offers.iter().any(is_multipart) {
+            let definitions = self.schemas.definitions();
+            offers.retain(|it| {
+                is_multipart(it)
+                    || !admit_files(&mut it.schema.clone(), &mut HashMap::default(), definitions)
+            });
+        }
         let kinds = Vec::from_iter(offers.iter().map(|it| self.kind_of(it)));
         let Some(kind) = kinds.iter().flatten().min().copied() else {
             let types = Vec::from_iter(offers.iter().map(|it| &*it.media_type)).join(", ");
@@ -65,8 +74,12 @@ impl<'d> Reader<'d> {
             BodyKind::Text => json!({ "type": "string" }),
             _ => any_of(offers),
         };
-        if kind == BodyKind::Multipart || !self.reserved.bindings.is_empty() {
-            self.adapt_fields(&mut schema, &mut body);
+        if kind <= BodyKind::Multipart {
+            body.bound = self.take_bound(&mut schema);
+        }
+        if kind == BodyKind::Multipart {
+            name_untyped_files(&mut schema, &body.fields, self.schemas.definitions());
+            admit_files(&mut schema, &mut body.fields, self.schemas.definitions());
         }
         let about = prose::tidy(&node["description"], 1000);
         if !about.is_empty() {
@@ -127,20 +140,15 @@ impl<'d> Reader<'d> {
         if is_json && offer.schema["format"] != "binary" {
             return Some(BodyKind::Json);
         }
-        let mut schema = self.schemas.opened(&offer.schema);
-        let is_structured = ["object", "array"].iter().any(|it| schema["type"] == *it);
-        let mut has_file = false;
-        schema::each_object(&mut schema, &mut |_| None, &mut |object| {
-            has_file |=
-                members(&object["properties"]).any(|(_, it)| is_file(it) || is_file(&it["items"]));
-        });
+        let schema = self.schemas.definitions().opened(&offer.schema);
+        let is_structured = ["object", "array"].iter().any(|it| schema["type"] == *it)
+            || schema.get("properties").is_some();
         let is_text = media_type.starts_with("text/")
             || ["xml", "yaml", "ndjson", "jsonl", "graphql", "sql"]
                 .iter()
                 .any(|it| media_type.ends_with(it));
         match &*media_type {
-            // A file has no place in such a form, so a multipart one is preferred if there is one.
-            FORM => Some(if has_file { BodyKind::Multipart } else { BodyKind::Form }),
+            FORM => Some(BodyKind::Form),
             MULTIPART => Some(BodyKind::Multipart),
             _ if media_type.starts_with("multipart/") => None,
             _ if is_file(&schema) => Some(BodyKind::Binary),
@@ -150,41 +158,6 @@ impl<'d> Reader<'d> {
             _ if is_text => Some(BodyKind::Text),
             _ => Some(BodyKind::Binary),
         }
-    }
-
-    /// Takes bound fields out of a body's schema, and lets each file be given as one.
-    fn adapt_fields(&mut self, schema: &mut Value, body: &mut Body) {
-        let (reserved, is_multipart) = (self.reserved, body.kind == BodyKind::Multipart);
-        let (mut adapted, mut used) = (schema.clone(), Vec::new());
-        self.schemas.drain();
-        let definitions = self.schemas.definitions();
-        schema::each_object(&mut adapted, &mut |it| Some(definitions.opened(it)), &mut |object| {
-            let Some(properties) = object["properties"].as_object_mut() else { return };
-            properties.retain(|name, property| {
-                let mut opened = definitions.opened(property);
-                if let Some(bind) = reserved.binding(name) {
-                    used.push(&*bind.name);
-                    let bound =
-                        Bound { to: bind.to.clone(), is_integer: opened["type"] == "integer" };
-                    body.bound.retain(|(other, _)| other != name);
-                    body.bound.push((name.clone(), bound));
-                    return false;
-                }
-                if is_multipart && let Some(file) = find_file(&mut opened, definitions) {
-                    *file = file_schema(&file["description"]);
-                    *property = opened;
-                    body.fields.entry(name.clone()).or_default().is_file = true;
-                }
-                true
-            });
-            if let Some(required) = object.get_mut("required").and_then(Value::as_array_mut) {
-                required.retain(|it| it.as_str().is_none_or(|it| reserved.binding(it).is_none()));
-            }
-        });
-        if is_multipart || !used.is_empty() {
-            *schema = adapted;
-        }
-        used.into_iter().for_each(|name| self.note_binding(name));
     }
 }
 
@@ -233,35 +206,4 @@ fn field(name: &str, encoding: &Value) -> Result<Field, String> {
         media_type: encoding["contentType"].as_str().map(String::from),
         is_file: false,
     })
-}
-
-fn is_file(schema: &Value) -> bool {
-    schema["format"] == "binary"
-}
-
-/// The part of a field's schema that is a file: itself, its items, or what it is if not null.
-fn find_file<'s>(
-    schema: &'s mut Value,
-    definitions: &schema::Definitions,
-) -> Option<&'s mut Value> {
-    let places = ["", "/items", "/anyOf/0", "/anyOf/0/items"];
-    let is_there =
-        |it: &&str| schema.pointer(it).is_some_and(|it| is_file(&definitions.opened(it)));
-    let place = places.into_iter().find(is_there)?;
-    schema.pointer_mut(place)
-}
-
-fn file_schema(about: &Value) -> Value {
-    let text = || json!({ "type": "string" });
-    let mut schema =
-        Map::from_iter(about.is_string().then(|| ("description".into(), about.clone())));
-    let named = json!({
-        "type": "object",
-        "description": "Give `base64` or `text`.",
-        "properties": { "base64": text(), "text": text(), "filename": text(), "content_type": text() },
-        "additionalProperties": false,
-    });
-    let bare = json!({ "type": "string", "description": "The file's bytes in Base64." });
-    schema.insert("anyOf".into(), json!([named, bare]));
-    schema.into()
 }

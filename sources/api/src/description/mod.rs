@@ -12,6 +12,7 @@ mod replies;
 mod reserved;
 mod servers;
 mod text;
+mod uploads;
 
 use std::cell::OnceCell;
 use std::path::PathBuf;
@@ -94,7 +95,9 @@ impl Description {
     /// Every operation, each with its tool's name in the source `source`.
     pub fn operations(&self, source: &str) -> Vec<Written<'_>> {
         let mut all = Vec::new();
-        for (path, item) in members(&self.root["paths"]).filter(|(it, _)| !it.starts_with("x-")) {
+        // Azure keeps the operations that differ only in their query apart.
+        let paths = members(&self.root["paths"]).chain(members(&self.root["x-ms-paths"]));
+        for (path, item) in paths.filter(|(it, _)| !it.starts_with("x-")) {
             let item = match self.follow(item) {
                 Ok(item) => item,
                 Err(cause) => {

@@ -74,15 +74,17 @@ impl<'d> Reader<'d> {
         }
         // A name that needs no change keeps it, and one in the path comes before its namesakes.
         all.sort_by_key(|(place, name, _)| (!names::is_plain(name), *place));
-        let parameters = all.into_iter().map(|it| self.parameter(it, arguments));
-        Ok((parameters.collect::<Result<_, _>>()?, key_header))
+        let mut parameters = Vec::new();
+        all.into_iter().try_for_each(|it| self.add_parameter(it, arguments, &mut parameters))?;
+        Ok((parameters, key_header))
     }
 
-    fn parameter(
+    fn add_parameter(
         &mut self,
         (place, name, node): (Place, &str, &'d Value),
         arguments: &mut Arguments,
-    ) -> Result<Parameter, String> {
+        all: &mut Vec<Parameter>,
+    ) -> Result<(), String> {
         let content = members(&node["content"]).next();
         let (format, written) = match content {
             Some((media_type, media)) => {
@@ -102,6 +104,18 @@ impl<'d> Reader<'d> {
                 Input::Bound(Bound { to: bind.to.clone(), is_integer: false })
             }
             None => {
+                // Each member of such an object is sent as a parameter of its own.
+                if format.style == Style::Form && format.explode {
+                    for (name, bound) in self.take_bound(&mut schema) {
+                        all.push(Parameter {
+                            name,
+                            place,
+                            format,
+                            input: Input::Bound(bound),
+                            is_structured: false,
+                        });
+                    }
+                }
                 let is_taken = |it: &str| it == KEY_ARGUMENT || arguments.has(it);
                 let argument = names::of_argument(name, place.as_str(), is_taken);
                 let mut about = prose::tidy(&node["description"], 1000);
@@ -115,7 +129,8 @@ impl<'d> Reader<'d> {
                 Input::Argument(argument)
             }
         };
-        Ok(Parameter { name: name.into(), place, format, input, is_structured })
+        all.push(Parameter { name: name.into(), place, format, input, is_structured });
+        Ok(())
     }
 }
 

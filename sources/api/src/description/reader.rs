@@ -1,12 +1,17 @@
 //! From an operation as it is written to one that can be called.
 
+use std::collections::BTreeMap;
+
 use reqwest::Method;
 use serde_json::{Map, Value, json};
 
 use super::replies::Outlines;
+use super::reserved::Bind;
 use super::{Description, Reserved, Written, members, strings};
+use crate::binding::Bound;
 use crate::operation::{ACCEPT, BODY, JSONPATH, Operation, Parameter, Piece, Place};
 use crate::schema::{Converter, Definitions};
+use crate::template::{Template, Variable};
 use crate::upstream::{Base, climbs};
 use crate::{names, prose};
 
@@ -70,8 +75,7 @@ impl<'d> Reader<'d> {
             return Err(format!("{method} would expose the credential or the connection"));
         }
         let prefix = self.description.prefix([node, item], self.base)?;
-        let route = identity.path.split('#').next().unwrap_or_default();
-        let (path, query) = route.split_once('?').unwrap_or((route, ""));
+        let template @ Template { path, query } = Template::new(&identity.path);
         if !path.starts_with('/') || climbs(&format!("{prefix}{path}")) {
             return Err("its path must start with `/`, and stay below the base URL".into());
         }
@@ -88,13 +92,12 @@ impl<'d> Reader<'d> {
         }
         let about = "Keep only these parts of the reply, such as $.items[*]['id','name']";
         arguments.add(JSONPATH, json!({ "type": "string", "description": about }), false);
-        let variables = Vec::from_iter(split(path).filter_map(|(_, variable)| variable));
+        let variables = Vec::from_iter(template.runs().filter_map(|(_, it)| Some(it?.name)));
         let (parameters, key_header) = self.parameters(&declared, &variables, &mut arguments)?;
         let schema = arguments.into_schema();
         self.schemas.complete(&schema)?;
 
         let about = |key: &str, most| prose::tidy(node.get(key).unwrap_or(&item[key]), most);
-        let fixed_query = query.split('&').filter(|pair| !pair.contains('{'));
         Ok(Operation {
             identity: identity.clone(),
             summary: about("summary", 200),
@@ -103,8 +106,8 @@ impl<'d> Reader<'d> {
             is_read: is_read || method.is_safe() || method == "QUERY",
             method,
             prefix,
-            path: pieces(path, &parameters),
-            fixed_query: fixed_query.collect::<Vec<_>>().join("&"),
+            path: pieces(&template, &parameters, &declared),
+            fixed_query: fixed_query(query, &parameters)?,
             parameters,
             body,
             replies,
@@ -116,13 +119,45 @@ impl<'d> Reader<'d> {
     }
 
     /// The names of the arguments and of the body's fields, and their few choices.
-    fn words_in(&self, arguments: &Value) -> String {
+    fn words_in(&mut self, arguments: &Value) -> String {
         let body = self.schemas.definitions().opened(&arguments["properties"][BODY]);
         let all = members(&arguments["properties"]).chain(members(&body["properties"]));
         let words = all.filter(|(name, _)| *name != BODY && *name != JSONPATH).flat_map(
             |(name, schema)| std::iter::once(&**name).chain(strings(&schema["enum"]).take(4)),
         );
         words.take(60).collect::<Vec<_>>().join(" ")
+    }
+
+    /// Takes the members that are bound out of an object's schema.
+    pub(super) fn take_bound(&mut self, schema: &mut Value) -> Vec<(String, Bound)> {
+        let (reserved, mut rest, mut taken) = (self.reserved, schema.clone(), BTreeMap::new());
+        if reserved.bindings.is_empty() {
+            return Vec::new();
+        }
+        let definitions = self.schemas.definitions();
+        definitions.each_object(&mut rest, &mut |object| {
+            object["properties"].as_object_mut().into_iter().for_each(|all| {
+                all.retain(|name, property| {
+                    let Some(bind) = reserved.binding(name) else { return true };
+                    taken.insert(
+                        name.clone(),
+                        (bind, definitions.opened(property)["type"] == "integer"),
+                    );
+                    false
+                })
+            });
+            if let Some(required) = object.get_mut("required").and_then(Value::as_array_mut) {
+                required.retain(|it| it.as_str().is_none_or(|it| reserved.binding(it).is_none()));
+            }
+        });
+        if !taken.is_empty() {
+            *schema = rest;
+        }
+        let bound = |(name, (bind, is_integer)): (String, (&'d Bind, bool))| {
+            self.note_binding(&bind.name);
+            (name, Bound { to: bind.to.clone(), is_integer })
+        };
+        taken.into_iter().map(bound).collect()
     }
 
     pub(super) fn note_binding(&mut self, name: &'d str) {
@@ -132,20 +167,32 @@ impl<'d> Reader<'d> {
     }
 }
 
-/// A path template as its fixed runs, each with the variable that follows it.
-fn split(path: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
-    path.split_inclusive('}').map(|run| {
-        let parts = run.strip_suffix('}').and_then(|it| it.split_once('{'));
-        parts.map_or((run, None), |(fixed, variable)| (fixed, Some(variable)))
-    })
+/// The fields of a query that is written in the path, but for those that are parameters.
+fn fixed_query(query: &str, parameters: &[Parameter]) -> Result<String, String> {
+    let is_parameter = |field: &&str| {
+        parameters
+            .iter()
+            .any(|it| it.place == Place::Query && field.split('=').next() == Some(&it.name))
+    };
+    let fixed =
+        Vec::from_iter(query.split('&').filter(|it| !(it.contains('{') && is_parameter(it))));
+    match fixed.iter().find(|it| it.contains('{')) {
+        Some(field) => {
+            Err(format!("its path has {field} in the query; declare that as a parameter"))
+        }
+        None => Ok(fixed.join("&")),
+    }
 }
 
-fn pieces(path: &str, parameters: &[Parameter]) -> Vec<Piece> {
-    let index = |name| parameters.iter().position(|it| it.place == Place::Path && it.name == name);
-    let run = |(fixed, variable): (&str, _)| {
-        [Piece::Fixed(fixed.into())]
-            .into_iter()
-            .chain(Option::and_then(variable, index).map(Piece::Variable))
+fn pieces(template: &Template<'_>, parameters: &[Parameter], declared: &[&Value]) -> Vec<Piece> {
+    let piece = |Variable { name, shape }: Variable<'_>| {
+        let at = parameters.iter().position(|it| it.place == Place::Path && it.name == name)?;
+        let is_unescaped =
+            declared.iter().any(|it| it["name"] == name && it["x-ms-skip-url-encoding"] == true);
+        Some(Piece::Variable(at, shape.or(is_unescaped.then_some("**")).map(String::from)))
     };
-    split(path).flat_map(run).collect()
+    let run = |(fixed, variable): (&str, Option<_>)| {
+        [Piece::Fixed(fixed.into())].into_iter().chain(variable.and_then(piece))
+    };
+    template.runs().flat_map(run).collect()
 }

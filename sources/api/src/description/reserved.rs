@@ -3,7 +3,7 @@
 use reqwest::header::HeaderName;
 
 use super::{Description, members};
-use crate::names::are_alike;
+use crate::names::{are_alike, stems};
 use crate::operation::Place;
 use crate::{Api, Binding};
 
@@ -101,7 +101,7 @@ impl Reserved {
     /// Whether a field that the caller named, in a form or a query, could stand in for the method,
     /// a configured key or a bound parameter.
     pub fn forbids_field(&self, name: &str) -> bool {
-        [name, name.split('[').next().unwrap_or_default()].into_iter().any(|name| {
+        stems(name).any(|name| {
             name.trim().replace('.', "_").eq_ignore_ascii_case(METHOD_FIELD)
                 || self.binding(name).is_some()
                 || self.query_keys.iter().any(|it| are_alike(it, name))

@@ -67,16 +67,23 @@ impl<'o> Fitter<'o> {
         }
     }
 
-    /// Writes a list of matches, which `more` follow.
-    pub fn write_matches(&mut self, first: JsonRef<'_>, more: usize, room: usize) {
-        if more == 0 && self.whole(first, room).is_some() {
+    /// Writes the `first` of `total` matches. `advice` says how to go on after some of them.
+    pub fn write_matches(
+        &mut self,
+        first: JsonRef<'_>,
+        total: usize,
+        room: usize,
+        advice: impl FnOnce(usize) -> String,
+    ) {
+        if first.count() == total && self.whole(first, room).is_some() {
             return;
         }
-        let (kept, total) =
-            (self.items(first, None, Window::ALL, less_note(room)), first.count() + more);
+        let kept = self.items(first, None, Window::ALL, less_note(room));
         if kept < total {
-            let advice = format!("to go on, put a slice such as [{kept}:] in place of [*]");
-            self.cuts.insert(0, format!("all but the first {kept} of {total} matches ({advice})"));
+            self.cuts.insert(
+                0,
+                format!("all but the first {kept} of {total} matches ({})", advice(kept)),
+            );
         }
     }
 

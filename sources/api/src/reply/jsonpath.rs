@@ -253,6 +253,12 @@ fn order(left: &Operand<'_>, right: &Operand<'_>) -> Option<Ordering> {
         (Operand::Integer(left), Operand::Float(right)) => (*left as f64).partial_cmp(right),
         (Operand::Float(left), Operand::Integer(right)) => left.partial_cmp(&(*right as f64)),
         (Operand::Float(left), Operand::Float(right)) => left.partial_cmp(right),
+        // The syntax has no literal for such a number, so it is written as text.
+        (Operand::Integer(left), Operand::Text(right))
+            if left.unsigned_abs() >= 10_u128.pow(15) =>
+        {
+            Some(left.cmp(&right.parse().ok()?))
+        }
         (Operand::Text(left), Operand::Text(right)) => Some(left.cmp(right)),
         _ => (left == right).then_some(Ordering::Equal),
     }

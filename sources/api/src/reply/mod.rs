@@ -57,6 +57,8 @@ struct Shown<'a> {
 
 enum Kind {
     Json,
+    /// JSON on each line, which is given as a list.
+    Records,
     Text,
     Binary,
 }
@@ -105,10 +107,15 @@ impl Reading<'_> {
                 }
             }
             kind => {
-                let may_be_json =
-                    reply.cut.is_none() && (matches!(kind, Kind::Json) || self.selector.is_some());
+                // A text is JSON if it is asked about as that, and not just read on.
+                let is_asked = self.selector.is_some_and(|it| !it.is_slice());
+                let kind = match kind {
+                    Kind::Json if reply.cut.is_some() => Kind::Text,
+                    Kind::Text if is_asked && reply.cut.is_none() => Kind::Json,
+                    kind => kind,
+                };
                 let document =
-                    document(decoded(reply.body, media_type.as_ref(), &mut notes), may_be_json)?;
+                    document(decoded(reply.body, media_type.as_ref(), &mut notes), kind)?;
                 let room =
                     self.limits.page.saturating_sub(cursor::WRAPPING + cursor::cost(&shown)?);
                 shown.body = Some(self.body(document.root(), room, &mut notes)?);
@@ -179,7 +186,9 @@ impl Reading<'_> {
             }
         }
         let text = match kind(media_type, &reply.body) {
-            Kind::Binary => String::new(),
+            Kind::Binary if str::from_utf8(&reply.body).is_err() => {
+                "[The body is not text.]".into()
+            }
             _ => decoded(reply.body.clone(), media_type, &mut Vec::new()),
         };
         let (shown, rest) = text.trim().split_at(text.trim().floor_char_boundary(LONGEST_ERROR));
@@ -194,18 +203,8 @@ impl Reading<'_> {
 }
 
 fn kind(media_type: Option<&Mime>, body: &[u8]) -> Kind {
-    const TEXTS: [&str; 10] = [
-        "xml",
-        "yaml",
-        "ndjson",
-        "jsonl",
-        "json-seq",
-        "javascript",
-        "urlencoded",
-        "toml",
-        "diff",
-        "patch",
-    ];
+    const TEXTS: [&str; 8] =
+        ["xml", "yaml", "json-seq", "javascript", "urlencoded", "toml", "diff", "patch"];
     let Some(media_type) = media_type else {
         return if str::from_utf8(body).is_ok() { Kind::Json } else { Kind::Binary };
     };
@@ -218,7 +217,12 @@ fn kind(media_type: Option<&Mime>, body: &[u8]) -> Kind {
         "application/zip",
         "application/octet-stream",
     ];
-    if TEXTS.iter().any(|it| essence.ends_with(it)) {
+    if essence.ends_with("ndjson")
+        || essence.ends_with("jsonl")
+        || media_type.get_param("stream").is_some()
+    {
+        Kind::Records
+    } else if TEXTS.iter().any(|it| essence.ends_with(it)) {
         Kind::Text
     } else if essence.contains("json") {
         Kind::Json
@@ -246,8 +250,19 @@ fn decoded(body: Vec<u8>, media_type: Option<&Mime>, notes: &mut Vec<String>) ->
 }
 
 /// The body as JSON if it is that, or else as one string.
-fn document(text: String, may_be_json: bool) -> Result<Document, ToolError> {
+fn document(text: String, kind: Kind) -> Result<Document, ToolError> {
     let bytes = bytes::Bytes::from(text);
-    let parsed = may_be_json.then(|| Document::parse(bytes.clone(), DEEPEST).ok()).flatten();
-    parsed.map_or_else(|| json::indexed(str::from_utf8(&bytes)?), Ok)
+    let text = str::from_utf8(&bytes)?;
+    let json = match kind {
+        Kind::Json => Some(bytes.clone()),
+        Kind::Records => Some(
+            format!(
+                "[{}]",
+                Vec::from_iter(text.lines().filter(|it| !it.trim().is_empty())).join(",")
+            )
+            .into(),
+        ),
+        _ => None,
+    };
+    json.and_then(|it| Document::parse(it, DEEPEST).ok()).map_or_else(|| json::indexed(text), Ok)
 }

@@ -17,8 +17,8 @@ pub(crate) struct Selector(Vec<Segment>);
 pub(super) enum Selected<'a> {
     /// One value, or a slice of one, with the path that leads to it.
     One { value: JsonRef<'a>, path: String, window: Window },
-    /// The first matches, as a list, and the number of those after them.
-    Many { first: Document, more: usize },
+    /// Every match, the first of them as a list, and the list in the reply that they run through.
+    Many { all: Vec<JsonRef<'a>>, first: Document, through: Option<(JsonRef<'a>, String)> },
 }
 
 impl Selector {
@@ -38,9 +38,13 @@ impl Selector {
             Some(_) => format!("$.{text}"),
         };
         let query = jsonpath_rust::parser::parse_json_path(&rooted).map_err(|_| {
-            "it is no JSONPath (RFC 9535), such as $.items[0:5].name, $[*]['id','name'] or $[?@.state=='open']"
+            "it is no JSONPath (RFC 9535), such as $.items[0:5].name, $[*]['id','name'] or $[?@.state=='open']; put a number of over 15 digits in quotes"
         })?;
         Ok((!query.segments.is_empty()).then_some(Self(query.segments)))
+    }
+
+    pub(super) fn is_slice(&self) -> bool {
+        matches!(self.0[..], [Segment::Selector(model::Selector::Slice(..))])
     }
 
     /// Whether its work is bounded by the size of the reply alone.
@@ -88,7 +92,19 @@ impl Selector {
                 );
                 Window { start, end: end.max(start) }
             }
-            _ => return many(&mut evaluation, rest, value, room),
+            _ if value.kind() == JsonType::String => return Err(nothing_at(&path, value)),
+            _ => {
+                let is_in_order = matches!(
+                    rest[0],
+                    Segment::Selector(
+                        model::Selector::Wildcard | model::Selector::Slice(_, _, None | Some(1))
+                    )
+                );
+                let through =
+                    (is_in_order && value.kind() == JsonType::Array).then_some((value, path));
+                let (all, first) = many(&mut evaluation, rest, value, room)?;
+                return Ok(Selected::Many { all, first, through });
+            }
         };
         Ok(Selected::One { value, path, window })
     }
@@ -103,7 +119,7 @@ fn many<'a>(
     segments: &[Segment],
     from: JsonRef<'a>,
     room: usize,
-) -> Result<Selected<'a>, String> {
+) -> Result<(Vec<JsonRef<'a>>, Document), String> {
     let name = |it: &model::Selector| {
         if let model::Selector::Name(name) = it { Some(name.clone()) } else { None }
     };
@@ -122,7 +138,7 @@ fn many<'a>(
             .as_ref()
             .is_none_or(|all| it.members().any(|(name, _)| all.iter().any(|it| *it == name)))
     });
-    let (mut list, mut written) = (vec![b'['], 0);
+    let (mut list, mut written) = (vec![b'['], 0_usize);
     for found in &matches {
         if list.len() > room {
             break;
@@ -142,7 +158,7 @@ fn many<'a>(
     }
     list.push(b']');
     let first = Document::parse(list.into(), MAX_DEPTH).map_err(|it| it.to_string())?;
-    Ok(Selected::Many { first, more: matches.len() - written })
+    Ok((matches, first))
 }
 
 fn nothing_at(path: &str, value: JsonRef<'_>) -> String {
@@ -158,7 +174,7 @@ fn nothing_at(path: &str, value: JsonRef<'_>) -> String {
 
 impl Selected<'_> {
     pub fn is_empty(&self) -> bool {
-        matches!(self, Self::Many { first, .. } if first.root().count() == 0)
+        matches!(self, Self::Many { all, .. } if all.is_empty())
     }
 
     pub fn write(&self, fitter: &mut Fitter<'_>, room: usize) {
@@ -166,7 +182,17 @@ impl Selected<'_> {
             Self::One { value, path, window } => {
                 fitter.write_all(*value, Some(path), *window, room)
             }
-            Self::Many { first, more } => fitter.write_matches(first.root(), *more, room),
+            Self::Many { all, first, through } => {
+                fitter.write_matches(first.root(), all.len(), room, |kept| {
+                    let Some((list, path)) = through else {
+                        return "narrow it with a filter".into();
+                    };
+                    let precedes =
+                        |item: &JsonRef<'_>| item.raw().as_ptr() <= all[kept].raw().as_ptr();
+                    let next = list.elements().take_while(precedes).count().saturating_sub(1);
+                    format!("to go on, start it with {path}[{next}:]")
+                })
+            }
         }
     }
 }

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use foldhash::HashSet;
 use toolweir::ToolError;
 use toolweir::protocol::excerpt;
 use toolweir::protocol::json::{JsonRef, JsonType, Object};
@@ -73,6 +74,8 @@ impl Draft<'_> {
             object.close();
             return Ok((media_type, bytes));
         }
+        given.map_or(Ok(()), |it| style::check_size("", it))?;
+        let taken = HashSet::from_iter(members.iter().map(|(name, _)| &**name));
         let (usual, mut fields, mut multipart) = (Field::default(), Vec::new(), Multipart::new());
         let escape = if body.kind == BodyKind::Form { Escape::Form } else { Escape::None };
         for (own, value) in &members {
@@ -83,7 +86,7 @@ impl Draft<'_> {
                 continue;
             }
             for (name, text) in form_pairs(own, *value, field, escape).map_err(within)? {
-                if name != *own && (is_forbidden(&name) || members.iter().any(|it| it.0 == name)) {
+                if name != *own && (is_forbidden(&name) || taken.contains(&*name)) {
                     return refuse(&name);
                 }
                 match body.kind {

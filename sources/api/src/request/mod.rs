@@ -14,7 +14,7 @@ use toolweir::protocol::json::JsonRef;
 use toolweir::{Caller, ToolError};
 
 use crate::description::Reserved;
-use crate::names::are_alike;
+use crate::names::{are_alike, stems};
 use crate::operation::{self, Input, Operation, Parameter, Piece, Place, Style};
 use crate::routes::Routes;
 use crate::upstream::{Base, Request, climbs};
@@ -99,7 +99,11 @@ impl Draft<'_> {
         apply: impl FnOnce(JsonRef<'_>) -> Result<(), String>,
     ) -> Result<(), ToolError> {
         let (name, applied) = match &parameter.input {
-            Input::Argument(name) => (name, self.arguments.get(name).map_or(Ok(()), apply)),
+            Input::Argument(name) => {
+                let bounded =
+                    |value| style::check_size(&parameter.name, value).and_then(|()| apply(value));
+                (name, self.arguments.get(name).map_or(Ok(()), bounded))
+            }
             Input::Bound(bound) => (&parameter.name, apply(bound.value(self.caller)?.root())),
         };
         applied.map_err(|problem| invalid(name, &problem))
@@ -108,12 +112,12 @@ impl Draft<'_> {
     fn path(&self) -> Result<String, ToolError> {
         let mut path = String::new();
         for piece in &self.operation.path {
-            let parameter = match piece {
+            let (parameter, shape) = match piece {
                 Piece::Fixed(text) => {
                     path += text;
                     continue;
                 }
-                Piece::Variable(at) => &self.operation.parameters[*at],
+                Piece::Variable(at, shape) => (&self.operation.parameters[*at], shape),
             };
             let mut text = String::new();
             self.with_value(parameter, |value| {
@@ -122,6 +126,15 @@ impl Draft<'_> {
             })?;
             if text.is_empty() || climbs(&text) {
                 return Err(invalid(&parameter.name, "in a path, it cannot be empty, `.` or `..`"));
+            }
+            if let Some(shape) = shape {
+                text = text.replace("%2F", "/").trim_start_matches('/').into();
+                if !has_shape(&text, shape) {
+                    return Err(invalid(
+                        &parameter.name,
+                        &format!("it must have the form {shape}"),
+                    ));
+                }
             }
             path += &text;
         }
@@ -158,10 +171,7 @@ impl Draft<'_> {
             return Ok(());
         }
         for (name, text) in style::pairs(own, value, *format, escape)? {
-            if value.is_object()
-                && format.explode
-                && matches!(format.style, Style::Form | Style::Cookie)
-            {
+            if name != *own && matches!(parameter.input, Input::Argument(_)) {
                 self.check_own_name(&name, parameter)?;
             }
             if escape == Escape::None && (text.contains(';') || name.contains([';', '='])) {
@@ -175,15 +185,30 @@ impl Draft<'_> {
 
     /// A name that the caller chose must not set a parameter behind the back of a rule or a binding.
     fn check_own_name(&self, name: &str, within: &Parameter) -> Result<(), String> {
-        let stem = name.split('[').next().unwrap_or_default();
-        let mut others = self.operation.parameters.iter().filter(|it| !std::ptr::eq(*it, within));
+        let others = || {
+            self.operation
+                .parameters
+                .iter()
+                .filter(|it| it.place == within.place && it.name != within.name)
+        };
+        let is_another = |stem: &str| {
+            self.reserved.withholds(within.place, stem)
+                || others().any(|it| are_alike(&it.name, stem))
+        };
         let is_taken = self.reserved.forbids_field(name)
-            || self.reserved.withholds(within.place, stem)
-            || others.any(|it| {
-                it.place == within.place && (are_alike(&it.name, name) || are_alike(&it.name, stem))
-            });
+            || stems(name).filter(|it| *it != within.name).any(is_another);
         if is_taken { Err(format!("{:?} cannot be set here", excerpt(name))) } else { Ok(()) }
     }
+}
+
+/// In a shape, `*` stands for one segment, and `**` for all that remain.
+fn has_shape(path: &str, shape: &str) -> bool {
+    let mut segments = path.split('/');
+    let fits = |wanted: &str| match wanted {
+        "**" => segments.by_ref().all(|it| !it.is_empty()),
+        _ => segments.next().is_some_and(|it| it == wanted || wanted == "*" && !it.is_empty()),
+    };
+    shape.split('/').all(fits) && segments.next().is_none()
 }
 
 fn header_value(text: &str) -> Result<HeaderValue, String> {

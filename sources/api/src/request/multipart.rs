@@ -28,6 +28,10 @@ impl Multipart {
         let is_json = !field.is_file && offered().any(|it| it.ends_with("json"));
         let is_list = value.kind() == JsonType::Array && !is_json;
         let items = if is_list { value.elements().collect() } else { vec![value] };
+        if value.is_null() {
+            // As in a form, an empty field is what APIs take for it.
+            self.add(name, None, None, b"");
+        }
         for item in items.into_iter().filter(|it| !it.is_null()) {
             if field.is_file {
                 let file = File::new(item)?;

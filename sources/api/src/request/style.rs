@@ -50,6 +50,22 @@ fn escape_stray_percents(text: &str) -> String {
     })
 }
 
+/// Each value in a list or an object becomes a field that repeats all the names above it, so a
+/// short argument could make a huge request.
+pub(super) fn check_size(name: &str, value: JsonRef<'_>) -> Result<(), String> {
+    const MOST: usize = 16 << 20;
+    const A_FIELD: usize = 100;
+    fn overhead(names: usize, value: JsonRef<'_>) -> usize {
+        let members = value.members().map(|(name, it)| overhead(names + name.len(), it));
+        let all = members.chain(value.elements().map(|it| overhead(names, it)));
+        all.reduce(usize::saturating_add).unwrap_or(names + A_FIELD)
+    }
+    match overhead(name.len(), value) <= MOST {
+        true => Ok(()),
+        false => Err(format!("its fields' names would be over the limit of {MOST} bytes")),
+    }
+}
+
 /// A value's items, escaped. An object's are its names and values in turn, or `name=value` with
 /// `explode`.
 fn items(value: JsonRef<'_>, explode: bool, escape: Escape) -> Vec<String> {
@@ -147,10 +163,6 @@ fn nested(
             if is_nothing { String::new() } else { escape.of(&json::text(value)).into() },
         ));
         return Ok(());
-    }
-    // Each field repeats all the names above it.
-    if name.len() > 512 {
-        return Err("its names are over the limit of 512 bytes, one within another".into());
     }
     for (key, member) in value.members() {
         if key.is_empty() || key.contains(['[', ']']) {

@@ -157,8 +157,17 @@ pub(super) fn variants<'d>(
         others.push((branch["$ref"].as_str().unwrap_or_default(), description.follow(branch)?));
     }
     let is_open = others.is_empty() && mapped.is_empty();
+    let mut itself = None;
     if others.is_empty() {
         let heirs = converter.heirs.get_or_init(|| heirs(description));
+        let own_name = named_schemas(description)
+            .find(|(_, it)| std::ptr::eq(*it, node))
+            .map(|(name, _)| name);
+        if !is_open && mapped.iter().all(|(it, ..)| !std::ptr::eq(*it, node)) {
+            itself = own_name.map(
+                |name| json!({ "properties": { tag: { "enum": [name] } }, "required": [tag] }),
+            );
+        }
         others.extend(heirs.get(&std::ptr::from_ref(node)).into_iter().flatten());
     }
     others.retain(|(_, target)| mapped.iter().all(|(it, ..)| !std::ptr::eq(*it, *target)));
@@ -166,6 +175,12 @@ pub(super) fn variants<'d>(
     let mut union = Vec::new();
     for (target, reference, values) in mapped {
         let mut variant = converter.refer(target, reference, View::Itself);
+        // A mapping's keys are text, even where the tag is a number.
+        let typed = values
+            .iter()
+            .filter_map(|it| it.parse().ok())
+            .filter(|it: &Value| it.is_number() || it.is_boolean());
+        let values = Vec::from_iter(values.iter().copied().map(Value::from).chain(typed));
         variant["properties"] = json!({ tag: { "enum": values } });
         union.push(variant);
     }
@@ -177,14 +192,19 @@ pub(super) fn variants<'d>(
         }
         union.push(variant);
     }
+    union.extend(itself);
     union.extend((is_open && !union.is_empty()).then(|| json!({ "type": "object" })));
     merged(converter, node, Some(union).filter(|it| !it.is_empty()))
 }
 
+fn named_schemas(description: &Description) -> impl Iterator<Item = (&String, &Value)> {
+    members(&description.root["components"]["schemas"])
+        .chain(members(&description.root["definitions"]))
+}
+
 fn heirs(description: &Description) -> Heirs<'_> {
-    let (root, mut heirs) = (&description.root, Heirs::default());
-    for (name, node) in members(&root["components"]["schemas"]).chain(members(&root["definitions"]))
-    {
+    let mut heirs = Heirs::default();
+    for (name, node) in named_schemas(description) {
         for ancestor in parts(description, node).unwrap_or_default() {
             if ancestor.get("discriminator").is_some() && !std::ptr::eq(ancestor, node) {
                 heirs.entry(ancestor).or_default().push((name, node));

@@ -38,7 +38,9 @@ impl<'d> Converter<'d> {
         Self { description, heirs, definitions, names, namesakes, pending, has_broken, depth }
     }
 
-    pub fn definitions(&self) -> &Definitions {
+    /// All that has been referred to so far.
+    pub fn definitions(&mut self) -> &Definitions {
+        self.drain();
         &self.definitions
     }
 
@@ -99,7 +101,7 @@ impl<'d> Converter<'d> {
     }
 
     /// Converts all that has been referred to.
-    pub fn drain(&mut self) {
+    fn drain(&mut self) {
         while let Some((name, node, view)) = self.pending.pop() {
             let schema = match view {
                 View::AnyVariant => compose::variants(self, node),
@@ -108,12 +110,6 @@ impl<'d> Converter<'d> {
             self.has_broken |= schema.is_err();
             self.definitions.0.insert(name, schema.map(|it| it.to_string().into()));
         }
-    }
-
-    /// `schema`, with what it refers to in place of the reference.
-    pub fn opened(&mut self, schema: &Value) -> Value {
-        self.drain();
-        self.definitions.opened(schema)
     }
 
     /// Converts all that `root` refers to, and says if some of it could not be.

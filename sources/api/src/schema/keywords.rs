@@ -33,6 +33,7 @@ impl<'d> Converter<'d> {
                     continue;
                 }
                 ("additionalProperties", _) if node.get("patternProperties").is_some() => continue,
+                ("not" | "if", _) if !converts_exactly(value) => continue,
                 ("additionalProperties", Value::Bool(_)) => ("additionalProperties", value.clone()),
                 (keyword, Value::Object(_)) if HOLD_A_SCHEMA.contains(&keyword) => {
                     (keyword, self.convert(value))
@@ -60,6 +61,19 @@ impl<'d> Converter<'d> {
         };
         members(properties).map(property).collect::<Map<_, _>>().into()
     }
+}
+
+/// A condition that admitted more than was written would refuse more.
+fn converts_exactly(node: &Value) -> bool {
+    members(node).all(|(keyword, value)| match &**keyword {
+        "properties" => members(value).all(|(_, it)| converts_exactly(it)),
+        "anyOf" => elements(value).all(converts_exactly),
+        other => {
+            ["type", "enum", "const", "required", "minimum", "maximum", "description"]
+                .contains(&other)
+                || COUNTS.contains(&other)
+        }
+    })
 }
 
 fn plain_keyword<'k>(node: &Value, keyword: &'k str, value: &Value) -> Option<(&'k str, Value)> {

@@ -42,6 +42,23 @@ impl Definitions {
         opened
     }
 
+    /// Visits each schema with members that applies to the value itself, through unions and
+    /// through references, which are written out.
+    pub fn each_object(&self, schema: &mut Value, visit: &mut impl FnMut(&mut Value)) {
+        let (mut pending, mut room) = (VecDeque::from([schema]), MOST_DEFINITIONS);
+        while let Some(schema) = pending.pop_front() {
+            if room > 0 && referenced(schema).is_some() {
+                (*schema, room) = (self.opened(schema), room - 1);
+            }
+            if schema.get("properties").is_some() {
+                visit(schema);
+            }
+            let unions = schema.as_object_mut().into_iter().flatten();
+            let unions = unions.filter(|(keyword, _)| *keyword == "anyOf" || *keyword == "allOf");
+            pending.extend(unions.filter_map(|(_, it)| it.as_array_mut()).flatten());
+        }
+    }
+
     /// `root` with the definitions that it can reach, the nearest first, in about `room` bytes.
     fn bundled(&self, mut root: Value, mut room: usize) -> Value {
         let (mut reached, mut pending) = (Map::new(), VecDeque::new());
@@ -115,27 +132,4 @@ fn inner(schema: &mut Value) -> impl Iterator<Item = (&mut Value, bool)> {
 fn walk(schema: &mut Value, level: usize, visit: &mut impl FnMut(&mut Value, usize)) {
     visit(schema, level);
     inner(schema).for_each(|(it, is_member)| walk(it, level + usize::from(is_member), visit));
-}
-
-/// Visits each schema that applies to the value itself, through unions and through the references
-/// that `open` replaces.
-pub(crate) fn each_object(
-    schema: &mut Value,
-    open: &mut impl FnMut(&Value) -> Option<Value>,
-    visit: &mut impl FnMut(&mut Value),
-) {
-    let (mut pending, mut room) = (VecDeque::from([schema]), MOST_DEFINITIONS);
-    while let Some(schema) = pending.pop_front() {
-        if room > 0
-            && let Some(opened) = referenced(schema).and_then(|_| open(schema))
-        {
-            (*schema, room) = (opened, room - 1);
-        }
-        if schema.get("properties").is_some() {
-            visit(schema);
-        }
-        let unions = schema.as_object_mut().into_iter().flatten();
-        let unions = unions.filter(|(keyword, _)| *keyword == "anyOf" || *keyword == "allOf");
-        pending.extend(unions.filter_map(|(_, it)| it.as_array_mut()).flatten());
-    }
 }

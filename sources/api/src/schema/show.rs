@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Definitions, each_object, inner, referenced, walk};
+use super::{Definitions, inner, referenced, walk};
 use crate::description::elements;
 use crate::prose;
 
@@ -69,7 +69,7 @@ impl Definitions {
                 schema = items.clone();
             }
             let mut found = None;
-            each_object(&mut schema, &mut |it| Some(self.opened(it)), &mut |object| {
+            self.each_object(&mut schema, &mut |object| {
                 found = found.take().or_else(|| object["properties"].get(name).cloned());
             });
             found

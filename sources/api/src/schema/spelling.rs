@@ -3,20 +3,21 @@
 //! Many JSON libraries ignore case, and some take `dry_run` for `dryRun`. Beside `amount`, an
 //! `Amount` would then set a value that no schema has checked and no rule has seen.
 
+use foldhash::HashSet;
 use serde_json::Value;
 use toolweir::protocol::excerpt;
 use toolweir::protocol::json::{JsonRef, JsonType};
 
 use super::referenced;
 use crate::description::{elements, members};
-use crate::names::are_alike;
+use crate::names::{are_alike, letters};
 
 /// `root` is a whole schema, with its definitions.
 pub(crate) fn check_spelling(root: &Value, value: JsonRef<'_>) -> Result<(), String> {
-    check(root, &applying(root, vec![root]), value)
+    check(root, &applying(root, vec![root]), value, 0)
 }
 
-fn check(root: &Value, schemas: &[&Value], value: JsonRef<'_>) -> Result<(), String> {
+fn check(root: &Value, schemas: &[&Value], value: JsonRef<'_>, level: usize) -> Result<(), String> {
     let is_structured = |it: &JsonRef<'_>| matches!(it.kind(), JsonType::Object | JsonType::Array);
     let under = |keyword: &str| Vec::from_iter(schemas.iter().filter_map(|it| it.get(keyword)));
     if schemas.is_empty() {
@@ -24,9 +25,12 @@ fn check(root: &Value, schemas: &[&Value], value: JsonRef<'_>) -> Result<(), Str
     }
     if value.kind() == JsonType::Array {
         let items = applying(root, under("items"));
-        return value.elements().filter(is_structured).try_for_each(|it| check(root, &items, it));
+        return value
+            .elements()
+            .filter(is_structured)
+            .try_for_each(|it| check(root, &items, it, level + 1));
     }
-    let properties = under("properties");
+    let (properties, mut unknown) = (under("properties"), HashSet::default());
     for (name, member) in value.members() {
         let mut own = Vec::from_iter(properties.iter().filter_map(|it| it.get(&*name)));
         if own.is_empty() {
@@ -40,9 +44,16 @@ fn check(root: &Value, schemas: &[&Value], value: JsonRef<'_>) -> Result<(), Str
                 return Err(format!("unknown name {:?} (did you mean {meant:?}?)", excerpt(&name)));
             }
             own = under("additionalProperties");
+            // Two keys of a map may differ only in case. Two fields of a body cannot.
+            if level == 1
+                && own.is_empty()
+                && !unknown.insert((is_marked(&name), String::from_iter(letters(&name))))
+            {
+                return Err(format!("{:?} is given twice, in two spellings", excerpt(&name)));
+            }
         }
         if is_structured(&member) {
-            check(root, &applying(root, own), member)?;
+            check(root, &applying(root, own), member, level + 1)?;
         }
     }
     Ok(())

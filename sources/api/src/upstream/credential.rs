@@ -13,7 +13,7 @@ use crate::{Auth, Basic};
 
 pub(crate) enum Credential {
     Fixed(Arc<Grant>),
-    Renewed(Box<Tokens>),
+    Renewed(Arc<Tokens>),
 }
 
 /// A credential as it goes on a request.
@@ -46,7 +46,7 @@ impl Credential {
         }
         let grant = Grant::new(auth)?;
         Ok(match &auth.oauth {
-            Some(oauth) => Self::Renewed(Box::new(Tokens::new(auth, oauth)?)),
+            Some(oauth) => Self::Renewed(Arc::new(Tokens::new(auth, oauth)?)),
             None => Self::Fixed(Arc::new(grant)),
         })
     }
@@ -54,7 +54,7 @@ impl Credential {
     /// The grant to use now. `refused` is one that the API would not take.
     pub async fn grant(
         &self,
-        outbound: &Outbound,
+        outbound: &Arc<Outbound>,
         refused: Option<&Arc<Grant>>,
     ) -> Result<Arc<Grant>, String> {
         match self {
@@ -73,10 +73,11 @@ impl Grant {
                 .map_err(|_| format!("{name} holds a control character"))?;
             value.set_sensitive(true);
             headers.insert(name, value);
-            // Such as the key in `token KEY`, or in `Token token="KEY"`.
-            let word = text.rsplit(' ').next().unwrap_or_default();
-            let value = word.split_once('=').map(|(_, it)| it.trim_matches('"'));
-            secrets.extend([word].into_iter().chain(value).map(String::from));
+            // Such as the keys in `token KEY`, in `Token a="KEY", b="KEY"` or in several cookies.
+            for word in text.split([';', ',']).filter_map(|it| it.split_whitespace().last()) {
+                let value = word.split_once('=').map(|(_, it)| it.trim_matches('"'));
+                secrets.extend([word].into_iter().chain(value).map(String::from));
+            }
             secrets.push(text);
             Ok::<_, String>(())
         };

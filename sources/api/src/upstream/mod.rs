@@ -30,7 +30,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 pub(crate) struct Upstream {
     name: String,
-    outbound: Outbound,
+    outbound: Arc<Outbound>,
     headers: HeaderMap,
     health: Health,
     retries: u32,
@@ -83,7 +83,7 @@ impl Upstream {
         }
         Ok(Self {
             name: api.name.clone(),
-            outbound: Outbound::new(api.ca_file.as_deref())?,
+            outbound: Arc::new(Outbound::new(api.ca_file.as_deref())?),
             headers: api.headers.iter().map(header).collect::<Result<_, _>>()?,
             health: Health::new(&api.name, api.concurrency),
             retries: api.retries,

@@ -92,40 +92,44 @@ impl Tokens {
     }
 
     pub(super) async fn grant(
-        &self,
-        outbound: &Outbound,
+        self: &Arc<Self>,
+        outbound: &Arc<Outbound>,
         refused: Option<&Arc<Grant>>,
     ) -> Result<Arc<Grant>, String> {
-        if let Some(refused) = refused {
-            self.state.lock().forget(refused);
-        }
-        let live = self.state.lock().live();
-        // While the old token still serves, only one call waits for the new one.
-        let _fetching = match (live, self.fetching.try_lock()) {
-            (Some(grant), Err(_)) => return Ok(grant),
-            (_, Ok(turn)) => turn,
-            (None, Err(_)) => self.fetching.lock().await,
-        };
-        if self.state.lock().is_due() {
-            let fetched = self.fetch(outbound).await;
+        let (live, is_due) = {
             let mut state = self.state.lock();
-            match fetched {
-                Ok(token) => {
-                    let grant = Arc::clone(&token.grant);
-                    (state.token, state.failure) = (Some(token), None);
-                    return Ok(grant);
-                }
-                Err(cause) => {
-                    let cause = format!("no token from {}: {cause}", place(&self.url));
-                    tracing::warn!("{cause}");
-                    state.failure = Some((Instant::now(), cause));
-                }
+            refused.inspect(|it| state.forget(it));
+            (state.live(), state.is_due())
+        };
+        // It is a task, so that no call waits for it while the old token serves, or stops it by leaving.
+        let renewal = (is_due && (live.is_none() || self.fetching.try_lock().is_ok()))
+            .then(|| tokio::spawn(Arc::clone(self).renew(Arc::clone(outbound))));
+        if let Some(grant) = live {
+            return Ok(grant);
+        }
+        let renewed = if let Some(renewal) = renewal { renewal.await.ok().flatten() } else { None };
+        renewed.ok_or_else(|| self.state.lock().failure.clone().map(|it| it.1).unwrap_or_default())
+    }
+
+    async fn renew(self: Arc<Self>, outbound: Arc<Outbound>) -> Option<Arc<Grant>> {
+        let _turn = self.fetching.lock().await;
+        if !self.state.lock().is_due() {
+            return self.state.lock().live();
+        }
+        let fetched = self.fetch(&outbound).await;
+        let mut state = self.state.lock();
+        match fetched {
+            Ok(token) => {
+                state.failure = None;
+                Some(Arc::clone(&state.token.insert(token).grant))
+            }
+            Err(cause) => {
+                let cause = format!("no token from {}: {cause}", place(&self.url));
+                tracing::warn!("{cause}");
+                state.failure = Some((Instant::now(), cause));
+                None
             }
         }
-        let state = self.state.lock();
-        state
-            .live()
-            .ok_or_else(|| state.failure.clone().map_or("its token has expired".into(), |it| it.1))
     }
 
     async fn fetch(&self, outbound: &Outbound) -> Result<Token, String> {
@@ -167,7 +171,7 @@ impl Tokens {
             answer.expires_in.as_f64().or_else(|| answer.expires_in.as_str()?.parse().ok());
         let lifetime = seconds.and_then(|it| Duration::try_from_secs_f64(it).ok());
         let lifetime = lifetime.unwrap_or(USUAL_LIFETIME).min(LONGEST_LIFETIME);
-        let margin = (lifetime / 5).min(Duration::from_secs(60));
+        let margin = (lifetime / 2).min(Duration::from_secs(60));
         let grant = Grant::new(&Auth { bearer: Some(token), ..self.auth.clone() })?;
         Ok(Token {
             grant: Arc::new(grant),

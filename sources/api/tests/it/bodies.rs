@@ -163,3 +163,19 @@ async fn an_unsupported_media_type_is_reported_at_load() {
     let rig = taking(json!({ "application/xml": { "schema": { "type": "object" } } }));
     has(&rig.service().await.census().skipped[0].reason, "not supported: application/xml");
 }
+
+#[tokio::test]
+async fn a_file_goes_as_multipart_however_it_is_described() {
+    let typed = json!({ "schema": { "properties": { "f": { "type": "string", "format": "binary", "nullable": true } } } });
+    let untyped = json!({ "schema": { "properties": { "f": {} } }, "encoding": { "f": { "contentType": "image/png" } } });
+    for content in [
+        json!({ "application/json": typed, FORM: typed, "multipart/form-data": typed }),
+        json!({ "multipart/form-data": untyped }),
+    ] {
+        let sent =
+            taking(content).sent("api_op", json!({ "body": { "f": "aGk=", "none": null } })).await;
+        ["filename=\"f\"", "\r\n\r\nhi\r\n", "name=\"none\"\r\n\r\n\r\n"]
+            .iter()
+            .for_each(|it| has(sent.text(), it));
+    }
+}

@@ -265,3 +265,30 @@ async fn a_cookie_that_is_a_credential_is_joined_by_others_and_not_replaced() {
     );
     rig.unsent("api_op", json!({ "session": "mine" })).await;
 }
+
+#[tokio::test]
+async fn each_key_in_a_header_of_several_is_taken_out() {
+    let mut rig = Rig::answering(things(), |_| {
+        Answer::new("401 No", "first-key and second-key have expired")
+    });
+    for text in ["a=first-key; b=second-key", r#"Token a="first-key", b="second-key""#] {
+        rig.api.auth.header = named("Cookie", text);
+        has(refused(&rig.client().await, "api_get", json!({})).await, "[redacted] and [redacted]");
+    }
+}
+
+#[tokio::test]
+async fn no_call_waits_for_a_renewal_while_its_token_serves() {
+    let first = Answer::json(json!({ "access_token": "the-token", "expires_in": 8 }));
+    let issuer =
+        Mock::start(move |it| if it.number == 0 { first.clone() } else { Answer::silence() });
+    let mut rig = Rig::new(things());
+    signing_in(&mut rig, &issuer);
+    let client = rig.client().await;
+    while issuer.received().len() < 2 {
+        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        ok(&client, "api_get", json!({})).await;
+    }
+    ok(&client, "api_get", json!({})).await;
+    assert_eq!(issuer.abandoned(), 0);
+}

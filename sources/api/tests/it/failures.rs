@@ -179,6 +179,7 @@ async fn a_hanging_api_takes_only_its_own_places() {
     has(refused(&client, "api_get", json!({})).await, "yet to answer 2 requests");
     // Calls beyond the limit wait their turn while an API is answering.
     let get = || ok(&client, "other_get", json!({}));
+    get().await;
     tokio::join!(get(), get(), get());
 }
 

@@ -100,3 +100,48 @@ fn matches_are_those_of_an_independent_evaluator() {
         prop_assert_eq!(sorted(found["body"].as_array().unwrap().iter().map(Value::to_string).collect()), expected);
     });
 }
+
+#[tokio::test]
+async fn the_advice_on_many_matches_leads_through_them_all() {
+    let rig =
+        serving(json!({ "items": (0..9000).map(|id| json!({ "id": id })).collect::<Value>() }));
+    let (client, mut start, mut all) = (rig.client().await, "$.items[*]".to_owned(), Vec::new());
+    loop {
+        let reply = ok(&client, "api_get", json!({ "jsonpath": format!("{start}.id") })).await;
+        all.extend(reply["body"].as_array().unwrap().clone());
+        let Some((_, advice)) =
+            reply["note"].as_str().and_then(|it| it.split_once("start it with "))
+        else {
+            break;
+        };
+        start = advice.split(')').next().unwrap().into();
+    }
+    assert!(all.into_iter().eq((0..9000).map(Value::from)));
+}
+
+#[tokio::test]
+async fn text_and_records_can_be_selected_from() {
+    let big = "1234567890123456789";
+    for (media_type, body, jsonpath, expected) in [
+        ("text/plain", "[1,2,3]", "$[3:]".into(), json!("2,3]")),
+        ("text/plain", "[1,2,3]", "$[1]".into(), json!(2)),
+        ("application/x-ndjson", "{\"a\":1}\n{\"a\":2}\n", "$[*].a".into(), json!([1, 2])),
+        (
+            "application/json",
+            &format!("[[{big},1],[7,2]]"),
+            format!("$[?@[0]=='{big}'][1]"),
+            json!([1]),
+        ),
+    ] {
+        let answer = Answer::new(&format!("200 OK\ncontent-type: {media_type}"), body);
+        let rig = Rig::answering(things(), move |_| answer.clone());
+        assert_eq!(
+            ok(&rig.client().await, "api_get", json!({ "jsonpath": jsonpath })).await["body"],
+            expected
+        );
+    }
+    has(
+        refused(&serving("words").client().await, "api_get", json!({ "jsonpath": "$[*].a" })).await,
+        "string",
+    );
+}

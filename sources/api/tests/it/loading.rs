@@ -189,6 +189,7 @@ async fn it_is_read_only_until_told_and_picks_by_operation_tag_or_path() {
     let mut rig = Rig::new(openapi(json!({
         "/pets": { "get": operation("pets/list", "Pets"), "post": operation("pets/add", "Pets") },
         "/admin/find": { "post": operation("find", "Staff") },
+        "/admin/index": { "delete": operation("drop", "Find") },
     })));
     let list =
         |all: &str| Vec::from_iter(all.split(',').filter(|it| !it.is_empty()).map(String::from));

@@ -142,11 +142,13 @@ async fn a_path_parameter_stays_one_segment() {
 async fn a_path_parameter_cannot_spell_another_operation() {
     let get = |id| json!({ "get": { "operationId": id } });
     let mut rig = Rig::new(openapi(
-        json!({ "/users/{name}": get("user"), "/users/export": get("export"), "/{kind}/mine": get("mine"), "/users/{name}/keys": get("keys") }),
+        json!({ "/users/{name}": get("user"), "/users/export": get("export"), "/{kind}/mine": get("mine"), "/users/{name}/keys": get("keys"), "/users/{name}.gpg": get("gpg") }),
     ));
     rig.api.exclude = vec!["export".into()];
     has(rig.unsent("api_user", json!({ "name": "Export" })).await, "GET /users/export");
     has(rig.unsent("api_user", json!({ "name": "ann//keys/" })).await, "GET /users/{name}/keys");
+    has(rig.unsent("api_user", json!({ "name": "ann.gpg" })).await, "GET /users/{name}.gpg");
+    assert_eq!(rig.sent("api_gpg", json!({ "name": "ann" })).await.path, "/v1/users/ann.gpg");
     has(rig.unsent("api_mine", json!({ "kind": "users" })).await, "GET /users/{name}");
     assert_eq!(rig.sent("api_user", json!({ "name": "mine" })).await.path, "/v1/users/mine");
 }
@@ -204,4 +206,52 @@ fn any_text_arrives_as_it_was_or_is_refused() {
             prop_assert!(text.is_empty() || text.contains('.'));
         }
     });
+}
+
+#[tokio::test]
+async fn a_short_argument_cannot_make_a_huge_request() {
+    let wide = json!({ "k".repeat(10_000): vec![0; 10_000] });
+    has(
+        with("/p", json!([{ "name": "f", "in": "query" }]))
+            .unsent("api_op", json!({ "f": wide }))
+            .await,
+        "names would be over",
+    );
+    for media_type in ["application/x-www-form-urlencoded", "multipart/form-data"] {
+        let rig = Rig::new(one(
+            "post",
+            "/p",
+            json!({ "requestBody": { "content": { media_type: {} } } }),
+        ));
+        has(rig.unsent("api_op", json!({ "body": wide })).await, "names would be over");
+    }
+}
+
+#[tokio::test]
+async fn a_variable_spans_segments_only_where_its_description_says_so() {
+    let rig = with("/{name=projects/*}:get", json!([{ "name": "name", "in": "path" }]));
+    assert_eq!(
+        rig.sent("api_op", json!({ "name": "projects/a b" })).await.path,
+        "/v1/projects/a%20b:get"
+    );
+    for name in ["projects/a/keys", "users/a", "projects/", "projects/.."] {
+        rig.unsent("api_op", json!({ "name": name })).await;
+    }
+    let scope = json!([{ "name": "scope", "in": "path", "x-ms-skip-url-encoding": true }]);
+    let paths =
+        one("get", "/{scope}/locks?op=list", json!({ "parameters": scope }))["paths"].take();
+    let rig = Rig::new(json!({ "swagger": "2.0", "x-ms-paths": paths }));
+    assert_eq!(
+        rig.sent("api_op", json!({ "scope": "/groups/a?" })).await.path,
+        "/v1/groups/a%3F/locks?op=list"
+    );
+}
+
+#[tokio::test]
+async fn a_variable_in_a_path_s_query_is_a_parameter_or_is_reported() {
+    for path in ["/find?q={q}", "/find{?q}"] {
+        let rig = with(path, json!([{ "name": "q", "in": "query" }]));
+        assert_eq!(rig.sent("api_op", json!({ "q": 1 })).await.path, "/v1/find?q=1");
+    }
+    has(&with("/find?q={w}", json!([])).service().await.census().skipped[0].reason, "q={w}");
 }

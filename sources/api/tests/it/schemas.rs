@@ -105,6 +105,11 @@ async fn what_descriptions_get_wrong_does_not_lock_a_caller_out() {
             json!({ "a": [] }),
         ),
         (json!({ "oneOf": [{ "type": "integer" }, { "type": "number" }] }), json!(1), json!("x")),
+        (
+            json!({ "not": { "format": "uuid" }, "items": { "not": { "enum": [2] } } }),
+            json!([1]),
+            json!([2]),
+        ),
         (json!({ "type": "number", "minimum": 0, "exclusiveMinimum": true }), json!(1), json!(0)),
         (json!({ "type": "string", "enum": [1, true] }), json!("true"), json!("2")),
         (
@@ -269,4 +274,24 @@ async fn a_name_cannot_pass_for_a_declared_one() {
         json!({ "labels": { "Lines": "a", "lines": "b" }, "lines": [{ "_id": 1, "other": 2 }] }),
     )
     .await;
+}
+
+#[tokio::test]
+async fn a_body_cannot_give_one_field_in_two_spellings() {
+    has(
+        taking(json!({}), json!({})).refusal_of(json!({ "amount": 1, "AMOUNT": 99 })).await,
+        "two spellings",
+    );
+}
+
+#[tokio::test]
+async fn a_tag_can_be_a_number_or_the_name_of_the_base() {
+    let base = json!({ "properties": { "kind": {} }, "discriminator": { "propertyName": "kind", "mapping": { "1": "Dog" } } });
+    let rig = taking(
+        named("Pet"),
+        json!({ "Pet": base, "Dog": { "allOf": [named("Pet"), { "required": ["bark"] }] } }),
+    );
+    rig.assert_takes(json!({ "bark": true, "kind": 1 })).await;
+    rig.assert_takes(json!({ "kind": "Pet" })).await;
+    rig.refusal_of(json!({ "kind": 1 })).await;
 }

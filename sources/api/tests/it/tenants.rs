@@ -125,3 +125,21 @@ async fn an_api_that_serves_all_tenants_alike_must_say_so() {
         rig.builder().await.build().unwrap().expect_tenants().unwrap();
     }
 }
+
+#[tokio::test]
+async fn a_bound_member_of_an_object_in_the_query_is_not_the_caller_s() {
+    let page = json!({ "name": "page", "in": "query", "schema": { "properties": { "owner": {}, "size": {} } } });
+    let filter = json!({ "name": "filter", "in": "query", "style": "deepObject" });
+    let mut rig = Rig::new(one("get", "/p", json!({ "parameters": [page, filter] })));
+    rig.api.bind =
+        ["owner", "query:filter[user]"].map(|it| (it.into(), "subject".parse().unwrap())).into();
+    let sent = rig.sent("api_op", json!({ "page": { "size": 1 }, "filter": { "a": 2 } })).await;
+    assert_eq!(sent.path, "/v1/p?owner=local&size=1&filter%5Ba%5D=2&filter%5Buser%5D=local");
+    for arguments in [
+        json!({ "page": { "owner": "x" } }),
+        json!({ "filter": { "user": "x" } }),
+        json!({ "filter": { "user": { "ne": "x" } } }),
+    ] {
+        has(rig.unsent("api_op", arguments).await, "cannot be set here");
+    }
+}
