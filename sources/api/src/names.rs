@@ -40,7 +40,12 @@ pub(crate) fn stems(name: &str) -> impl Iterator<Item = &str> {
 /// A tool's name for each operation, given as its id and its route. A name depends on the other
 /// operations only where it would clash with theirs, and never on their order.
 pub(crate) fn of_tools(source: &str, operations: &[(&str, String)]) -> Vec<String> {
-    let wanted = Vec::from_iter(operations.iter().map(|(id, _)| format!("{source}_{}", plain(id))));
+    let wanted = |(id, route): &(&str, String)| {
+        // Nothing is left of an id in another script.
+        let name = Some(plain(id)).filter(|it| !it.is_empty()).unwrap_or_else(|| plain(route));
+        format!("{source}_{name}")
+    };
+    let wanted = Vec::from_iter(operations.iter().map(wanted));
     let mut claims = HashMap::<&str, (usize, usize)>::default();
     for (name, (id, _)) in wanted.iter().zip(operations) {
         let (all, unchanged) = claims.entry(name).or_default();

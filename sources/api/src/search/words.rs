@@ -62,6 +62,9 @@ impl Words {
     /// The words of `text` in lower case, with `camelCase` taken apart.
     pub fn split(text: &str) -> impl Iterator<Item = String> {
         let runs = text.split(|it: char| !it.is_alphanumeric()).filter(|it| !it.is_empty());
+        // Chinese and Japanese put no spaces between words, so each character stands for one.
+        let runs =
+            runs.flat_map(|it| it.split_inclusive(|it| ('\u{3040}'..='\u{9fff}').contains(&it)));
         runs.flat_map(|run| {
             // `PRs` and `URLs` are plurals, and not two words.
             let is_one = run.trim_end_matches('s').chars().all(char::is_uppercase);

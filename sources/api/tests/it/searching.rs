@@ -15,6 +15,7 @@ fn library() -> Rig {
         "/books/{id}": { "get": about("books/get", "Get a book"), "delete": about("books/delete", "Delete a book") },
         "/books/{id}/covers": { "delete": about("covers/delete", "Delete the cover images of a book") },
         "/user": { "get": about("users/current", "Get the authenticated user") },
+        "/shelves": { "get": about("書棚一覧", "書棚の一覧を取得する") },
         "/organizations": { "get": { "operationId": "listOrganizations" } },
     });
     for at in 0..25 {
@@ -35,6 +36,7 @@ async fn the_plainest_operation_that_fits_comes_first() {
         ("make a NEW book", "books/add"),
         ("list all the books", "books/list"),
         ("who am I", "users/current"),
+        ("書棚を見せて", "書棚一覧"),
         ("orgs", "listOrganizations"),
         ("LRs", "loans/0"),
         ("loans/7", "loans/7"),
@@ -75,6 +77,7 @@ async fn an_operation_is_described_and_called_by_any_of_its_names() {
         assert_eq!(facts, ["api_read", "See the guide. Needs a <shelf>.", "{data: [{id}], next}"]);
         ok(&client, "api_read", json!({ "operation": name })).await;
     }
+    ok(&client, "api_GET_shelves", json!({})).await;
     ok(&client, "api_write", json!({ "operation": "books/delete", "arguments": r#"{"id":"7"}"# }))
         .await;
     assert_eq!(rig.mock.last().path, "/v1/books/7");
