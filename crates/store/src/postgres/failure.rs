@@ -1,9 +1,9 @@
 //! Why an operation failed, and what that says about trying again.
 
-use std::error::Error as _;
 use std::time::Duration;
 
 use tokio_postgres::error::Severity;
+use toolweir_connect::postgres::describe;
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub(super) enum Failure {
@@ -21,12 +21,8 @@ pub(super) enum Failure {
 
 impl From<tokio_postgres::Error> for Failure {
     fn from(error: tokio_postgres::Error) -> Self {
-        let Some(refusal) = error.as_db_error() else {
-            let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
-            return Self::Lost(format!("{error}{cause}"));
-        };
-        // The message alone, since the detail can quote a record.
-        let message = refusal.message().to_owned();
+        let message = describe(&error);
+        let Some(refusal) = error.as_db_error() else { return Self::Lost(message) };
         match (refusal.parsed_severity(), refusal.code().code().get(..2)) {
             (Some(Severity::Fatal | Severity::Panic), _) => Self::Lost(message),
             // The classes for bad values, broken constraints, exceeded limits and raised errors.

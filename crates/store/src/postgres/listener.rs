@@ -86,7 +86,7 @@ impl Task {
             decoder.hear(payload);
             signal.notify_waiters();
         };
-        let connection = self.pool.connector.connect(hear).await?;
+        let connection = super::connect::connect(&self.pool.connector, hear).await?;
         connection.client.batch_execute("LISTEN toolweir").await?;
         // A pooler that lends connections by the transaction accepts LISTEN, and delivers nothing.
         let echo = heard.notified();

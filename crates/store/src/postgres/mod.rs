@@ -14,8 +14,6 @@ mod scan;
 mod schema;
 mod sweep;
 mod throttle;
-mod tls;
-mod url;
 mod worker;
 mod write;
 
@@ -24,17 +22,16 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use connect::Connector;
 use failure::Failure;
 use listener::Listener;
 use pool::Pool;
 use queue::Queue;
 use sweep::Sweeper;
+use toolweir_connect::postgres::{Connector, Url};
 use toolweir_core::Rate;
 use toolweir_core::store::{
     Batch, Record, Scan, Scanned, Store, StoreError, StoreFuture, Verdict, Watch,
 };
-use url::Url;
 
 /// How long an operation may take, with its waits for a turn and for a connection.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -80,7 +77,7 @@ impl PostgresStore {
 
     /// Whether the URL's `sslmode` asks for the server's certificate to be checked.
     pub fn verifies_server(&self) -> bool {
-        self.pool.connector.url.tls.mode >= tls::Mode::VerifyCa
+        self.pool.connector.url.tls.verifies_server()
     }
 
     fn at(url: Url) -> Result<Self, String> {

@@ -8,9 +8,10 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio_postgres::Row;
 use tokio_postgres::types::{ToSql, Type};
+use toolweir_connect::postgres::Connector;
 
 use super::PATIENCE;
-use super::connect::{Connection, Connector};
+use super::connect::{Connection, connect};
 use super::failure::{Failure, within};
 
 /// A connection that was alive this recently has not been through a restart.
@@ -67,7 +68,7 @@ impl Pool {
     }
 
     async fn connect(&self) -> Result<Connection, Failure> {
-        self.connector.connect(|_| ()).await
+        connect(&self.connector, |_| ()).await
     }
 
     /// A connection that fails, or is abandoned, is closed, so that the next one starts afresh.

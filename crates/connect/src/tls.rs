@@ -10,45 +10,71 @@ use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
-use tokio_postgres::config::SslMode;
-use tokio_postgres_rustls::MakeRustlsConnect;
 
-/// From the most lenient to the strictest.
+/// When TLS is used, from the most lenient to the strictest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Mode {
+pub enum Mode {
+    /// Never.
     Disable,
+    /// If the server insists.
     Allow,
+    /// If the server offers it.
     Prefer,
+    /// Always.
     Require,
+    /// Always, with a certificate from a trusted authority.
     VerifyCa,
+    /// The same, and for the server's name.
     VerifyFull,
 }
 
+/// What a URL says of TLS.
 #[derive(Clone)]
-pub(super) struct Settings {
+pub struct Settings {
+    /// When it is used.
     pub mode: Mode,
     /// The authorities to trust in place of the system's.
     pub authorities: Option<PathBuf>,
+    /// Authorities to trust as well.
     pub added_authorities: Vec<PathBuf>,
     /// The client's certificate and its key.
     pub identity: Option<(PathBuf, PathBuf)>,
 }
 
-pub(super) struct Tls {
-    pub connector: MakeRustlsConnect,
-    mode: Mode,
-    has_authorities: bool,
-}
+impl Settings {
+    /// Whether the mode asks for the server's certificate to be checked.
+    pub fn verifies_server(&self) -> bool {
+        self.mode >= Mode::VerifyCa
+    }
 
-impl Tls {
-    pub fn new(settings: &Settings) -> Result<Self, String> {
-        let mode = settings.mode;
-        let roots = roots(settings)?;
-        let has_authorities = !roots.is_empty();
+    /// The certificates of the authorities to trust.
+    pub fn trusted(&self) -> Result<Vec<CertificateDer<'static>>, String> {
+        let is_usable = |it: &CertificateDer<'_>| RootCertStore::empty().add(it.clone()).is_ok();
+        let mut trusted = Vec::new();
+        // Anyone can get a certificate from a public authority, so it means nothing without its name.
+        if self.mode == Mode::VerifyFull && self.authorities.is_none() {
+            trusted.extend(
+                rustls_native_certs::load_native_certs().certs.into_iter().filter(is_usable),
+            );
+        }
+        for path in self.authorities.iter().chain(&self.added_authorities) {
+            let before = trusted.len();
+            trusted.extend(certificates(path)?.into_iter().filter(is_usable));
+            if trusted.len() == before {
+                return Err(format!("{} holds no usable certificate", path.display()));
+            }
+        }
+        Ok(trusted)
+    }
+
+    /// A client that trusts these authorities. With any, it checks the certificate in every mode.
+    pub fn client(&self, trusted: Vec<CertificateDer<'static>>) -> Result<ClientConfig, String> {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(trusted);
         let provider = Arc::new(crypto::aws_lc_rs::default_provider());
         let verifier = Verifier {
-            roots: (has_authorities || mode >= Mode::VerifyCa).then_some(roots),
-            checks_name: mode == Mode::VerifyFull,
+            roots: (!roots.is_empty() || self.verifies_server()).then_some(roots),
+            checks_name: self.mode == Mode::VerifyFull,
             algorithms: provider.signature_verification_algorithms,
         };
         let builder = ClientConfig::builder_with_provider(provider)
@@ -56,47 +82,14 @@ impl Tls {
             .map_err(|cause| cause.to_string())?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(verifier));
-        let mut config = match &settings.identity {
-            None => builder.with_no_client_auth(),
-            Some((certificate, key)) => {
-                let secret = PrivateKeyDer::from_pem_file(key)
-                    .map_err(|cause| unreadable(key, "an unencrypted private key", cause))?;
-                (builder.with_client_auth_cert(certificates(certificate)?, secret))
-                    .map_err(|cause| format!("cannot use {}: {cause}", key.display()))?
-            }
+        let Some((certificate, key)) = &self.identity else {
+            return Ok(builder.with_no_client_auth());
         };
-        config.alpn_protocols = vec![b"postgresql".to_vec()];
-        Ok(Self { connector: MakeRustlsConnect::new(config), mode, has_authorities })
+        let secret = PrivateKeyDer::from_pem_file(key)
+            .map_err(|cause| unreadable(key, "an unencrypted private key", cause))?;
+        (builder.with_client_auth_cert(certificates(certificate)?, secret))
+            .map_err(|cause| format!("cannot use {}: {cause}", key.display()))
     }
-
-    /// How to connect over TCP, and what to try if the server will not have that.
-    pub fn ways(&self) -> Result<(SslMode, Option<SslMode>), &'static str> {
-        match (self.mode, self.has_authorities) {
-            (Mode::Disable, _) => Ok((SslMode::Disable, None)),
-            (Mode::Allow, _) => Ok((SslMode::Disable, Some(SslMode::Require))),
-            (Mode::Prefer, false) => Ok((SslMode::Prefer, Some(SslMode::Disable))),
-            // A certificate that fails its check is no reason to go on in the clear.
-            (Mode::Prefer, true) => Ok((SslMode::Prefer, None)),
-            (Mode::VerifyCa | Mode::VerifyFull, false) => {
-                Err("there is no authority to check its certificate by; set `sslrootcert`")
-            }
-            (Mode::Require | Mode::VerifyCa | Mode::VerifyFull, _) => Ok((SslMode::Require, None)),
-        }
-    }
-}
-
-fn roots(settings: &Settings) -> Result<RootCertStore, String> {
-    let mut roots = RootCertStore::empty();
-    // Anyone can get a certificate from a public authority, so it means nothing without its name.
-    if settings.mode == Mode::VerifyFull && settings.authorities.is_none() {
-        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    }
-    for path in settings.authorities.iter().chain(&settings.added_authorities) {
-        if let (0, _) = roots.add_parsable_certificates(certificates(path)?) {
-            return Err(format!("{} holds no usable certificate", path.display()));
-        }
-    }
-    Ok(roots)
 }
 
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
