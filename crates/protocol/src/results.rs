@@ -96,9 +96,14 @@ impl ToolResult {
 
     /// A success with `value` as structured content, and the same JSON as text.
     pub fn structured(value: &(impl Serialize + ?Sized)) -> Result<Self, serde_json::Error> {
-        let structured = Structured::new(value)?;
-        let text = Self::new([Content::text(structured.as_str())]);
-        Ok(Self { structured_content: Some(structured), ..text })
+        serde_json::to_string(value).map(Self::of_json)
+    }
+
+    /// The same, from text that the caller has written. It must be one JSON value, which is checked
+    /// only if the tool has an output schema.
+    pub fn of_json(json: String) -> Self {
+        let text = Self::new([Content::text(json.as_str())]);
+        Self { structured_content: Some(Structured(json)), ..text }
     }
 
     /// A failure that the model can read.

@@ -12,7 +12,7 @@ use toolweir_core::private;
 pub(super) type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// "weir", so that someone else's database is never taken for a store.
-const APPLICATION_ID: i32 = 0x7765_6972;
+pub(super) const APPLICATION_ID: i32 = 0x7765_6972;
 
 /// How long to wait for another process's transaction.
 const PATIENCE: Duration = Duration::from_secs(10);

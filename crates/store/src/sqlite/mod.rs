@@ -39,6 +39,9 @@ pub struct SqliteStore {
 }
 
 impl SqliteStore {
+    /// The `application_id` by which a store's file is told from any other database.
+    pub const APPLICATION_ID: i32 = file::APPLICATION_ID;
+
     /// A store at `path`. Nothing is touched yet.
     pub fn new(path: impl Into<PathBuf>) -> Self {
         Self {

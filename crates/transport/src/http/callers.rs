@@ -60,7 +60,7 @@ impl Callers {
     }
 
     /// Whether the settings give any caller a tenant. What a function gives cannot be known.
-    pub(super) fn have_tenants(&self) -> bool {
+    pub fn have_tenants(&self) -> bool {
         match &self.0 {
             Source::Local(_) | Source::Anonymous(_) | Source::FromRequest(_) => false,
             #[cfg(feature = "oauth")]
