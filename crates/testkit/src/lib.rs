@@ -3,15 +3,19 @@
 //! When `TOOLWEIR_TEST_DATA` is set, each message that they receive is also validated against the
 //! official schema of the revision in use.
 //!
-//! Tests that need a database start a private `Postgres`.
+//! Tests that need a database start a private `Postgres` or `MariaDb`.
 
 mod collector;
 mod http;
 mod issuer;
+#[cfg(unix)]
+mod mariadb;
 mod mock;
 mod official;
 #[cfg(unix)]
 mod postgres;
+#[cfg(unix)]
+mod scratch;
 mod signer;
 mod stdio;
 mod tls;
@@ -22,6 +26,8 @@ use std::time::{Duration, Instant};
 pub use collector::{Collector, Span};
 pub use http::{Http, HttpReply};
 pub use issuer::{Health, MockIssuer, in_seconds};
+#[cfg(unix)]
+pub use mariadb::MariaDb;
 pub use mock::{Answer, Mock, Received};
 pub use official::Conversation;
 #[cfg(unix)]

@@ -1,16 +1,12 @@
 //! A private PostgreSQL server for one test.
 
-use std::fs::{self, File, Permissions};
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
-use std::os::unix::fs::{PermissionsExt, chown};
-use std::os::unix::process::CommandExt;
+use std::fs;
+use std::net::{Ipv4Addr, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use tempfile::TempDir;
-
 use crate::eventually;
+use crate::scratch::{Scratch, free_port, installed, output};
 
 /// How a server goes down.
 #[derive(Debug, Clone, Copy)]
@@ -26,10 +22,8 @@ pub enum Shutdown {
 /// Its database `app` is owned by the role `app`, which has no other rights and logs in with
 /// [`Self::PASSWORD`]. On the Unix socket, every role is trusted.
 pub struct Postgres {
-    folder: TempDir,
+    folder: Scratch,
     port: u16,
-    /// The user and group to run as, since PostgreSQL refuses to run as root.
-    account: Option<(u32, u32)>,
     server: Option<Child>,
     poolers: Vec<Child>,
 }
@@ -52,11 +46,7 @@ impl Postgres {
     }
 
     fn create(tls: bool) -> Self {
-        let id = |arguments: &[&str]| output(Command::new("id").args(arguments)).parse().unwrap();
-        let account = (id(&["-u"]) == 0).then(|| (id(&["-u", "nobody"]), id(&["-g", "nobody"])));
-        let folder = tempfile::tempdir().unwrap();
-        let mut this = Self { folder, port: 0, account, server: None, poolers: Vec::new() };
-        this.hand_over(this.folder.path());
+        let mut this = Self { folder: Scratch::new(), port: 0, server: None, poolers: Vec::new() };
         let options = ["--no-sync", "--no-locale", "--encoding=UTF8", "--username=postgres"];
         output(this.command("initdb").args(options).args(["--auth=trust", "data"]));
         let mut settings = format!(
@@ -65,11 +55,11 @@ impl Postgres {
         );
         settings += "shared_buffers = 32MB\npassword_encryption = scram-sha-256\n";
         if tls {
-            this.issue_certificates();
+            this.folder.issue_certificates();
             settings += "ssl = on\nssl_ca_file = '../ca.crt'\n";
             settings += "ssl_cert_file = '../server.crt'\nssl_key_file = '../server.key'\n";
         }
-        this.write("data/postgresql.conf", &settings);
+        this.folder.write("data/postgresql.conf", &settings);
         this.admit("host all all 127.0.0.1/32 scram-sha-256");
         // Someone else may take the port before the server does.
         let has_started = (0..5).any(|_| {
@@ -104,13 +94,27 @@ impl Postgres {
 
     /// All that the server has logged.
     pub fn log(&self) -> String {
-        fs::read_to_string(self.path().join("log")).unwrap()
+        self.folder.log()
     }
 
     /// Runs SQL in `app` as the superuser, and gives the rows with `|` between their columns.
     #[track_caller]
     pub fn sql(&self, sql: &str) -> String {
         self.sql_in("app", sql)
+    }
+
+    /// Runs a script in `app` as the superuser.
+    #[track_caller]
+    pub fn load(&self, script: &str) {
+        self.folder.write("script.sql", script);
+        output(self.psql().args(["-q", "-v", "ON_ERROR_STOP=1", "--file=script.sql"]));
+    }
+
+    /// `psql` for `app`, as the superuser.
+    pub fn psql(&self) -> Command {
+        let mut command = self.client("psql");
+        command.args(["-X", "--dbname=app"]);
+        command
     }
 
     #[track_caller]
@@ -120,7 +124,7 @@ impl Postgres {
 
     /// Sets the `pg_hba.conf` rules for TCP, from the next start on.
     pub fn admit(&self, rules: &str) {
-        self.write("data/pg_hba.conf", &format!("local all all trust\n{rules}\n"));
+        self.folder.write("data/pg_hba.conf", &format!("local all all trust\n{rules}\n"));
     }
 
     /// Stops the server, and waits until it has gone.
@@ -146,15 +150,15 @@ impl Postgres {
     /// Starts a PgBouncer in front of the server, in `session` or `transaction` mode. Gives its URL.
     pub fn pooler(&mut self, mode: &str) -> String {
         let port = free_port();
-        self.write("users", &format!("\"app\" \"{}\"\n", Self::PASSWORD));
+        self.folder.write("users", &format!("\"app\" \"{}\"\n", Self::PASSWORD));
         let settings = format!(
             "[databases]\napp = host=127.0.0.1 port={}\n[pgbouncer]\npool_mode = {mode}\n\
              listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n\
              auth_type = scram-sha-256\nauth_file = users\n",
             self.port
         );
-        self.write("pgbouncer.ini", &settings);
-        let pooler = self.spawn(self.command("pgbouncer").arg("pgbouncer.ini"));
+        self.folder.write("pgbouncer.ini", &settings);
+        let pooler = self.folder.spawn(self.command("pgbouncer").arg("pgbouncer.ini"));
         self.poolers.push(pooler);
         eventually(|| TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_ok());
         Self::url_at(port)
@@ -162,7 +166,8 @@ impl Postgres {
 
     fn try_start(&mut self) -> bool {
         let port = self.port.to_string();
-        self.server = Some(self.spawn(self.command("postgres").args(["-D", "data", "-p", &port])));
+        self.server =
+            Some(self.folder.spawn(self.command("postgres").args(["-D", "data", "-p", &port])));
         eventually(|| {
             self.server.take_if(|server| server.try_wait().unwrap().is_some());
             self.server.is_none() || self.client("pg_isready").output().unwrap().status.success()
@@ -180,48 +185,8 @@ impl Postgres {
         command
     }
 
-    fn issue_certificates(&self) {
-        let parameters = |name: &str| {
-            let mut parameters = CertificateParams::new([name.to_owned()]).unwrap();
-            parameters.distinguished_name.push(DnType::CommonName, name);
-            parameters
-        };
-        let [authority, _] = ["ca", "other-ca"].map(|name| {
-            let mut parameters = parameters(name);
-            parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-            let issuer = CertifiedIssuer::self_signed(parameters, KeyPair::generate().unwrap());
-            let issuer = issuer.unwrap();
-            self.write(&format!("{name}.crt"), &issuer.pem());
-            issuer
-        });
-        for (file, name) in [("server", "localhost"), ("client", "app")] {
-            let key = KeyPair::generate().unwrap();
-            let certificate = parameters(name).signed_by(&key, &authority).unwrap();
-            self.write(&format!("{file}.crt"), &certificate.pem());
-            self.write(&format!("{file}.key"), &key.serialize_pem());
-        }
-    }
-
-    fn write(&self, name: &str, text: &str) {
-        let path = self.path().join(name);
-        fs::write(&path, text).unwrap();
-        fs::set_permissions(&path, Permissions::from_mode(0o600)).unwrap();
-        self.hand_over(&path);
-    }
-
-    fn hand_over(&self, path: &Path) {
-        let (user, group) = self.account.unzip();
-        chown(path, user, group).unwrap();
-    }
-
     fn command(&self, name: &str) -> Command {
-        let mut command = Command::new(program(name));
-        // libpq's variables must not point a command at some other server.
-        command.current_dir(self.path()).env_clear().env("LC_ALL", "C");
-        if let Some((user, group)) = self.account {
-            command.uid(user).gid(group);
-        }
-        command
+        self.folder.command(program(name))
     }
 
     fn client(&self, name: &str) -> Command {
@@ -229,11 +194,6 @@ impl Postgres {
         command.arg("--host").arg(self.path());
         command.args(["--port", &self.port.to_string(), "--username", "postgres"]);
         command
-    }
-
-    fn spawn(&self, command: &mut Command) -> Child {
-        let log = File::options().create(true).append(true).open(self.path().join("log")).unwrap();
-        command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap()
     }
 }
 
@@ -266,19 +226,5 @@ fn program(name: &str) -> PathBuf {
     versions.sort_by_key(|it| it.file_name().to_str().and_then(|name| name.parse::<u32>().ok()));
     let debian = versions.iter().rev().map(|it| it.path().join("bin"));
     let installation = path.iter().cloned().chain(debian).find(|it| it.join("initdb").exists());
-    (installation.into_iter().chain(path).chain(["/usr/sbin".into()]))
-        .map(|folder| folder.join(name))
-        .find(|program| program.is_file())
-        .unwrap_or_else(|| panic!("this test needs `{name}`, which is not installed"))
-}
-
-fn free_port() -> u16 {
-    TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap().port()
-}
-
-#[track_caller]
-fn output(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap().trim().to_owned()
+    installed(name, installation)
 }
