@@ -71,6 +71,9 @@ pub struct Sources {
     /// Serve this git repository, or this folder of one: its files and their history, read-only
     #[arg(long, value_name = "DIR")]
     pub repo: Option<PathBuf>,
+    /// Serve this database, read-only: a SQLite file, or a postgres:// or mysql:// URL
+    #[arg(long, value_name = "URL")]
+    pub sql: Option<String>,
     /// Serve the operations of this OpenAPI description, a file or a URL, read-only
     #[arg(long, value_name = "FILE")]
     pub openapi: Option<PathBuf>,

@@ -64,9 +64,6 @@ impl Setup {
         let server = telemetry.watch(builder).build()?;
 
         let caller = caller::from_environment()?;
-        if caller.tenant().is_some() {
-            server.expect_tenants()?;
-        }
         let bearer = config.bearer()?;
         warn_of_unknown_scopes("TOOLWEIR_SCOPES", caller.scopes(), &sources, None);
         for key in bearer.iter().flat_map(|it| &it.keys) {
@@ -74,6 +71,10 @@ impl Setup {
             warn_of_unknown_scopes(&setting, &key.scopes, &sources, bearer.as_ref());
         }
         let callers = bearer.map_or_else(|| Callers::local_as(caller.clone()), Callers::bearer);
+        if caller.tenant().is_some() || callers.have_tenants() {
+            sources.databases.iter().try_for_each(|it| it.expect_tenants())?;
+            server.expect_tenants()?;
+        }
         let http = Http::new(&config, &server, callers)?;
         Ok(Self { server, caller, http, store, store_name, audit, telemetry, sources, config })
     }
@@ -101,6 +102,9 @@ impl Setup {
     /// Writes out what is still to be recorded.
     pub async fn finish(&self) {
         tokio::join!(self.server.flush_audit(), self.telemetry.flush());
+        for database in &self.sources.databases {
+            database.settle().await;
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use toolweir_files::{Files, Folder};
 use toolweir_git::Repo;
 use toolweir_notes::Notes;
 use toolweir_prompts::{LiveEdits, Problem, Prompts, Skills};
+use toolweir_sql::{Database, Sql};
 
 use crate::config::{self, Config};
 use crate::{Failure, args};
@@ -24,6 +25,7 @@ pub struct Own {
 #[derive(Default)]
 pub struct Sources {
     pub names: BTreeSet<String>,
+    pub databases: Vec<Sql>,
     notes: Option<Notes>,
     folders: Vec<Files>,
     repos: Vec<Repo>,
@@ -54,6 +56,11 @@ impl Sources {
         for api in apis(flags, config)? {
             sources.add_name(api.name())?;
             sources.apis.push(api);
+        }
+        for database in config.databases(flags.sql.as_deref())? {
+            let database = own.files.iter().fold(database, Database::protect_file).open()?;
+            sources.add_name(database.name())?;
+            sources.databases.push(database);
         }
         for (folder, git) in folders.chain(config.file_folders()?) {
             // What is written there would be served at once, as instructions.
@@ -96,6 +103,7 @@ impl Sources {
 
     fn items(&self) -> Vec<Item> {
         (self.notes.clone().into_iter().flat_map(Notes::items))
+            .chain(self.databases.iter().flat_map(Sql::items))
             .chain(self.folders.iter().flat_map(Files::items))
             .chain(self.repos.iter().flat_map(Repo::items))
             .chain(self.apis.iter().flat_map(Service::items))

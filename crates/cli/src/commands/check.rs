@@ -8,6 +8,7 @@ use serde_json::json;
 use toolweir::{Caller, Client, Scopes};
 use toolweir_api::{Census, Service};
 use toolweir_prompts::Problem;
+use toolweir_sql::Checked;
 
 use crate::print::{self, BOLD, inert};
 use crate::{Failure, Setup};
@@ -38,6 +39,8 @@ struct PlaceReport {
 
 #[derive(Serialize)]
 struct SourceReport {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    databases: Option<Vec<Checked>>,
     tools: usize,
     templates: usize,
     prompts: usize,
@@ -67,6 +70,8 @@ pub async fn run(setup: &Setup, as_json: bool) -> Result<(), Failure> {
     let tokens = sources.values().map(|source| source.tokens).sum();
     let apis_ok = setup.sources.apis().iter().all(|it| it.census().base_url.is_some());
     let ok = store.ok && audit.ok && apis_ok && setup.sources.problems().next().is_none();
+    let mut databases = sources.values().flat_map(|it| it.databases.iter().flatten());
+    let ok = ok && databases.all(|it| it.errors.is_empty());
     let server = setup.server.name().into();
     let report = Report { ok, server, store, audit, sources, tokens };
     if as_json { print::json(&report) } else { show(&report) }?;
@@ -91,7 +96,12 @@ async fn source(setup: &Setup, inspector: &Client, name: &str) -> Result<SourceR
     let offered = Vec::from_iter(skills.iter().map(|skill| &skill.frontmatter));
     let tokens =
         json!([tools, templates, prompts, offered]).to_string().len().div_ceil(BYTES_PER_TOKEN);
+    let databases = match setup.sources.databases.iter().find(|it| it.name() == name) {
+        Some(source) => Some(source.check(setup.caller.tenant()).await),
+        None => None,
+    };
     Ok(SourceReport {
+        databases,
         tools: tools.len(),
         templates: templates.len(),
         prompts: prompts.len(),
@@ -125,6 +135,18 @@ fn show(report: &Report) -> std::io::Result<()> {
         let counts = if counts.is_empty() { "nothing".into() } else { counts.join(", ") };
         row(name, &format!("{counts}; about {} tokens", it.tokens))?;
         it.api.iter().flat_map(api_lines).try_for_each(|line| row("", &line))?;
+        if it.databases.as_ref().is_some_and(Vec::is_empty) {
+            row("", "no database was checked; name a tenant with TOOLWEIR_TENANT")?;
+        }
+        for Checked { database, statements, errors, .. } in it.databases.iter().flatten() {
+            match statements {
+                0 => row("", database),
+                _ => {
+                    row("", &format!("{database}; {} prepared", count((*statements, "statement"))))
+                }
+            }?;
+            errors.iter().flat_map(|it| it.lines()).try_for_each(|line| row("", line))?;
+        }
         it.problems.iter().try_for_each(|problem| row("", &problem.to_string()))?;
     }
     row("result", if report.ok { "ok" } else { "failed" })?;

@@ -6,6 +6,7 @@ mod file;
 mod limits;
 mod policy;
 mod sources;
+mod sql;
 mod values;
 mod variables;
 
@@ -44,6 +45,7 @@ pub struct Config {
     pub notes: Option<NotesTable>,
     api: BTreeMap<String, ApiTable>,
     files: BTreeMap<String, FilesTable>,
+    sql: BTreeMap<String, sql::SqlTable>,
     prompts: BTreeMap<String, DirTable>,
     skills: BTreeMap<String, DirTable>,
     /// What the file's paths are relative to.

@@ -30,7 +30,7 @@ fn blocks(language: &str) -> Vec<String> {
 fn each_config_passes_check() {
     let certificates = Certificates::generate();
     for config in blocks("toml").iter().filter(|block| !block.starts_with("[dependencies]")) {
-        let user = User::new();
+        let user = crate::sql::with_shop(User::new());
         user.write("toolweir.toml", config);
         user.write("ca.pem", &certificates.authority);
         user.write("cert.pem", &certificates.certificate);
@@ -54,7 +54,7 @@ fn each_transcript_prints_what_it_shows() {
     let binaries = Path::new(env!("CARGO_BIN_EXE_toolweir")).parent().unwrap();
     let path = format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap());
     for transcript in blocks("console") {
-        let user = User::new();
+        let user = crate::sql::with_shop(User::new());
         user.write("billing.yaml", BILLING);
         for step in format!("\n{transcript}").split("\n$ ").skip(1) {
             let (line, expected) = step.split_once('\n').unwrap_or((step, ""));

@@ -8,6 +8,7 @@ mod docs;
 mod folders;
 mod guards;
 mod serving;
+mod sql;
 mod tenants;
 
 use std::io::{BufRead, BufReader};

@@ -1,0 +1,112 @@
+//! How the databases differ in their SQL.
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    Sqlite,
+    Postgres,
+    Mysql,
+}
+
+/// Functions whose effect outlasts a rollback or reaches other sessions, and those that run SQL
+/// from a string, where it could not be seen. A `*` stands for any ending.
+const POSTGRES_UNSAFE: &[&str] = &[
+    "connectby",
+    "crosstab*",
+    "dblink*",
+    "http_delete",
+    "http_get",
+    "http_head",
+    "http_patch",
+    "http_post",
+    "http_put",
+    "lo_export",
+    "lo_import",
+    "pg_advisory_lock*",
+    "pg_advisory_xact_lock*",
+    "pg_background_launch*",
+    "pg_cancel_backend",
+    "pg_logical_emit_message",
+    "pg_terminate_backend",
+    "pg_try_advisory_*",
+    "query_to_xml*",
+    "set_config",
+    "setseed",
+    "ts_rewrite",
+    "ts_stat",
+    "xpath_table",
+];
+
+/// These show what the role runs in other databases, directly or by a table's name in a string.
+const POSTGRES_ACTIVITY: &[&str] = &[
+    "database_to_xml*",
+    "pg_stat_activity",
+    "pg_stat_get_activity",
+    "pg_stat_get_backend_activity",
+    "pg_stat_statements*",
+    "schema_to_xml*",
+    "table_to_xml*",
+];
+
+const MYSQL_UNSAFE: &[&str] = &["get_lock", "load_file", "sys_eval", "sys_exec"];
+
+impl Dialect {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sqlite => "SQLite",
+            Self::Postgres => "PostgreSQL",
+            Self::Mysql => "MySQL",
+        }
+    }
+
+    /// The words that a read starts with. Any other statement could leave its transaction.
+    pub fn reading_verbs(self) -> &'static [&'static str] {
+        match self {
+            Self::Sqlite => &["SELECT", "WITH", "VALUES", "EXPLAIN", "PRAGMA"],
+            Self::Postgres => &["SELECT", "WITH", "VALUES", "TABLE", "EXPLAIN", "SHOW"],
+            Self::Mysql => {
+                &["SELECT", "WITH", "VALUES", "TABLE", "EXPLAIN", "SHOW", "DESCRIBE", "DESC"]
+            }
+        }
+    }
+
+    /// Whether free-form SQL must not name this. The database's own checks come first: this only
+    /// closes what they leave open to every role.
+    pub fn forbids(self, name: &str, has_neighbours: bool) -> bool {
+        let fits = |pattern: &&str| match pattern.strip_suffix('*') {
+            Some(start) => name.get(..start.len()).is_some_and(|it| it.eq_ignore_ascii_case(start)),
+            None => name.eq_ignore_ascii_case(pattern),
+        };
+        match self {
+            Self::Sqlite => false,
+            Self::Postgres => {
+                POSTGRES_UNSAFE.iter().any(fits)
+                    || has_neighbours && POSTGRES_ACTIVITY.iter().any(fits)
+            }
+            Self::Mysql => MYSQL_UNSAFE.iter().any(fits),
+        }
+    }
+
+    pub fn quoted(self, name: &str) -> String {
+        match self {
+            Self::Mysql => format!("`{}`", name.replace('`', "``")),
+            Self::Sqlite | Self::Postgres => format!("\"{}\"", name.replace('"', "\"\"")),
+        }
+    }
+
+    /// A name as a statement must spell it.
+    pub fn spelled(self, name: &str) -> String {
+        let keeps_case = self != Self::Postgres;
+        let is_letter =
+            |c: char| c == '_' || c.is_ascii_lowercase() || keeps_case && c.is_ascii_uppercase();
+        match name.starts_with(is_letter)
+            && name.chars().all(|c| is_letter(c) || c.is_ascii_digit())
+        {
+            true => name.into(),
+            false => self.quoted(name),
+        }
+    }
+
+    pub fn as_text(self, expression: &str) -> String {
+        format!("CAST({expression} AS {})", if self == Self::Mysql { "CHAR" } else { "TEXT" })
+    }
+}
