@@ -11,6 +11,7 @@ mod report;
 mod results;
 mod servers;
 mod sources;
+mod sql;
 mod stdio;
 mod workloads;
 mod wrk;
@@ -39,6 +40,9 @@ fn main() -> Result<()> {
     }
     if !options.no_build && options.workloads().any(Workload::needs_fastmcp) {
         api::install_peer()?;
+    }
+    if !options.no_build {
+        sql::build_peers(options.workloads().filter_map(Workload::sql))?;
     }
     // Only now, so that the builds have every core. wrk inherits it.
     machine.client_core.pin()?;

@@ -9,7 +9,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser};
 
 use crate::servers::{SERVERS, Server};
 use crate::sources::Input;
-use crate::workloads::{WORKLOADS, Workload};
+use crate::workloads::{self, Workload};
 
 /// Measure toolweir beside its peers and print a Markdown table.
 ///
@@ -20,7 +20,8 @@ use crate::workloads::{WORKLOADS, Workload};
 /// Every reply in a one-second warm-up is checked before timing starts. A wrong reply, an HTTP
 /// error or a socket error fails that figure and makes the exit status 1; a missed target does
 /// not. Progress goes to stderr. Needs Linux, two idle cores and `wrk`; PostgreSQL for keyed-note;
-/// npm for read; Python for the API rows; `rg` with --tree; and `git` with --repo.
+/// PostgreSQL, MariaDB and sqlite3 for the SQL rows; npm for those and for read;
+/// Python for the API rows; `rg` with --tree; and `git` with --repo.
 #[derive(Parser)]
 #[command(name = "bench/run", bin_name = "bench/run", verbatim_doc_comment)]
 pub struct Options {
@@ -75,8 +76,8 @@ impl Options {
     }
 
     pub fn workloads(&self) -> impl Iterator<Item = &'static Workload> {
-        WORKLOADS.iter().filter(|workload| {
-            let mut asked = WORKLOADS.iter().filter(|asked| selects(&self.only, asked.name));
+        workloads::all().filter(|workload| {
+            let mut asked = workloads::all().filter(|asked| selects(&self.only, asked.name));
             asked.any(|asked| asked.needs(workload))
                 && workload.input().is_none_or(|input| self.folder(input).is_some())
                 && self.servers().any(|server| workload.applies_to(server))
@@ -90,7 +91,7 @@ fn selects(filter: &[String], name: &str) -> bool {
 }
 
 fn workload_names() -> PossibleValuesParser {
-    WORKLOADS.iter().map(|workload| PossibleValue::new(workload.name).help(workload.about)).into()
+    workloads::all().map(|workload| PossibleValue::new(workload.name).help(workload.about)).into()
 }
 
 fn server_names() -> PossibleValuesParser {

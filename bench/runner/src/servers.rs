@@ -43,6 +43,16 @@ pub const BINARY: Server = Server {
     binary: "toolweir",
 };
 
+/// A database's driver behind a line loop, for the SQL workloads.
+pub const DRIVER: Server = Server {
+    name: "driver",
+    about: "a bare database driver",
+    role: Role::Floor,
+    cargo_args: &["--manifest-path", "bench/driver/Cargo.toml"],
+    target_dir: "bench/target/driver",
+    binary: "bench-driver",
+};
+
 /// The server that the targets are set for.
 pub const SUBJECT: &str = "toolweir";
 

@@ -184,9 +184,13 @@ pub fn read_cpu(launcher: Launcher, duration: Duration) -> Result<f64> {
 }
 
 pub fn install_peer() -> Result<()> {
-    let package = format!("{PEER}@{PEER_VERSION}");
-    let arguments = ["install", "--silent", "--ignore-scripts", "--prefix", PEER_FOLDER, &package];
-    ensure!(Command::new("npm").args(arguments).status()?.success(), "cannot install {package}");
+    install(PEER_FOLDER, &[format!("{PEER}@{PEER_VERSION}")])
+}
+
+pub fn install(folder: &str, packages: &[String]) -> Result<()> {
+    let arguments = ["install", "--silent", "--ignore-scripts", "--prefix", folder];
+    let status = Command::new("npm").args(arguments).args(packages).status()?;
+    ensure!(status.success(), "cannot install {}", packages.join(" "));
     Ok(())
 }
 

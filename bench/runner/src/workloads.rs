@@ -9,9 +9,13 @@ use crate::options::Options;
 use crate::process::Launcher;
 use crate::servers::{Role, Server};
 use crate::sources::{self, Input, Job};
-use crate::{effects, stdio};
+use crate::{effects, sql, stdio};
 
-pub const WORKLOADS: &[Workload] = &[
+pub fn all() -> impl Iterator<Item = &'static Workload> {
+    WORKLOADS.iter().chain(sql::WORKLOADS.iter().flatten())
+}
+
+const WORKLOADS: &[Workload] = &[
     Workload {
         name: "echo",
         heading: "echo",
@@ -229,11 +233,12 @@ pub struct Workload {
     pub name: &'static str,
     pub heading: &'static str,
     pub about: &'static str,
-    method: Method,
+    pub method: Method,
     pub target: Target,
 }
 
-enum Method {
+pub enum Method {
+    Sql(sql::Case),
     Http(Call, Form),
     StdioEcho { in_flight: u64 },
     StartUp,
@@ -278,6 +283,7 @@ impl Workload {
     pub fn needs_binary(&self) -> bool {
         use Method::{FilesIdleMemory, FilesStartUp, KeyedNotes, Read, Tool};
         matches!(self.method, KeyedNotes | Tool(_) | Read | FilesStartUp | FilesIdleMemory)
+            || self.sql().is_some()
             || self.needs_fastmcp()
     }
 
@@ -287,6 +293,10 @@ impl Workload {
 
     pub fn needs_npm(&self) -> bool {
         matches!(self.method, Method::PeerRead)
+    }
+
+    pub fn sql(&self) -> Option<&sql::Case> {
+        if let Method::Sql(case) = &self.method { Some(case) } else { None }
     }
 
     /// The folder that it works on, which the command line must name.
@@ -307,6 +317,7 @@ impl Workload {
             Method::StdioEcho { in_flight } => {
                 stdio::cpu_per_request(launcher, *in_flight, duration)
             }
+            Method::Sql(case) => case.measure(launcher, duration),
             Method::StartUp => stdio::start_up_ms(launcher),
             Method::IdleMemory => stdio::idle_mib(launcher),
             Method::KeyedNotes => effects::keyed_notes(launcher, duration),
