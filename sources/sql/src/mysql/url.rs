@@ -2,9 +2,10 @@
 
 use std::fmt;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use mysql_async::{ClientIdentity, Conn, DriverError, Error, IoError, Opts, OptsBuilder, SslOpts};
+use parking_lot::Mutex;
 use toolweir_connect::Parameters;
 use toolweir_connect::tls::{self, Mode};
 
@@ -15,6 +16,10 @@ const DEFAULT_PORT: u16 = 3306;
 /// Bytes in one row or one statement, which the driver holds whole. It is just under the largest
 /// piece of one, so that a huge row is refused at its first header.
 const LONGEST_PACKET: usize = (16 << 20) - 2;
+
+/// How long a server without TLS is not asked for it again. It logs each handshake that is given
+/// up, and blocks a host after enough of them.
+const REMEMBERED: Duration = Duration::from_secs(600);
 
 const MODES: [(&str, Mode); 5] = [
     ("DISABLED", Mode::Disable),
@@ -30,6 +35,7 @@ pub(super) struct Url {
     options: Opts,
     /// What to try if the server has no TLS.
     fallback: Option<Opts>,
+    fell_back_at: Mutex<Option<Instant>>,
 }
 
 impl Url {
@@ -60,23 +66,34 @@ impl Url {
         parameters.finish()?;
         let (mode, plain) = (tls.mode, Opts::from(plain));
         if mode == Mode::Disable || plain.socket().is_some() {
-            return Ok(Self { patience, options: plain, fallback: None });
+            return Ok(Self {
+                patience,
+                options: plain,
+                fallback: None,
+                fell_back_at: Mutex::default(),
+            });
         }
         let options = OptsBuilder::from_opts(plain.clone()).ssl_opts(driver_tls(tls)?).into();
-        Ok(Self { patience, options, fallback: (mode == Mode::Prefer).then_some(plain) })
+        Ok(Self {
+            patience,
+            options,
+            fallback: (mode == Mode::Prefer).then_some(plain),
+            fell_back_at: Mutex::default(),
+        })
     }
 
     pub async fn connect(&self) -> Result<Conn, Error> {
-        match (Conn::new(self.options.clone()).await, &self.fallback) {
-            (
-                Err(
-                    Error::Driver(DriverError::NoClientSslFlagFromServer)
-                    | Error::Io(IoError::Tls(_)),
-                ),
-                Some(plain),
-            ) => Conn::new(plain.clone()).await,
-            (connected, _) => connected,
+        let Some(plain) = &self.fallback else { return Conn::new(self.options.clone()).await };
+        if self.fell_back_at.lock().is_none_or(|it| it.elapsed() > REMEMBERED) {
+            match Conn::new(self.options.clone()).await {
+                Err(Error::Driver(DriverError::NoClientSslFlagFromServer)) => {
+                    *self.fell_back_at.lock() = Some(Instant::now())
+                }
+                Err(Error::Io(IoError::Tls(_))) => {}
+                connected => return connected,
+            }
         }
+        Conn::new(plain.clone()).await.inspect_err(|_| *self.fell_back_at.lock() = None)
     }
 }
 

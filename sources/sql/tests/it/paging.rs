@@ -72,6 +72,21 @@ async fn an_error_has_the_database_s_message(db: Db) {
     );
     served.fails("SELECT 'é' AS a FORM", position).await;
     served.fails("SELECT * FROM missing", "missing").await;
+    // It fails only once its first rows have been sent.
+    let (late, cause) = db.pick(
+        ("abs(-9223372036854775805 - n)", "overflow"),
+        ("1 / (3 - n)", "division by zero"),
+        ("9223372036854775805 + n", "out of range"),
+    );
+    served
+        .fails(
+            &format!(
+                "SELECT {late} FROM {}",
+                db.numbers(5).replace("seq n", "CAST(seq AS SIGNED) n")
+            ),
+            cause,
+        )
+        .await;
     served.fails("SELEC 1", "syntax").await;
     served.fails("SELECT 'open", "a quote is not closed, at position 8").await;
     served.fails(" ; ", "there is no statement").await;
