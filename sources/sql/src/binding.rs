@@ -19,11 +19,20 @@ const CLAIM: &str = "caller_claim_";
 
 #[derive(Clone)]
 enum Origin {
-    Argument { default: Param, is_base64: bool },
+    Argument { default: Param, reading: Reading },
     Tenant,
     Subject,
     Issuer,
     Claim(String),
+}
+
+/// What an argument's schema says that its JSON does not.
+#[derive(Clone, Copy)]
+enum Reading {
+    AsWritten,
+    Base64,
+    /// It is no integer even when it is whole, so that dividing by it does not round.
+    Number,
 }
 
 /// The parameters that a tool or a template declares.
@@ -77,8 +86,13 @@ impl Params {
             schema.entry("items").or_insert(json!({}));
         }
         let default = schema.get("default").map_or(Param::Null, Param::from);
-        let is_base64 = schema.get("contentEncoding").is_some_and(|it| it == "base64");
-        self.origins.insert(name.into(), Origin::Argument { default, is_base64 });
+        let says = |keyword, value: &str| schema.get(keyword).is_some_and(|it| it == value);
+        let reading = match (says("contentEncoding", "base64"), says("type", "number")) {
+            (true, _) => Reading::Base64,
+            (_, true) => Reading::Number,
+            _ => Reading::AsWritten,
+        };
+        self.origins.insert(name.into(), Origin::Argument { default, reading });
         self.properties.insert(name.into(), schema.into());
         Ok(())
     }
@@ -87,11 +101,9 @@ impl Params {
     pub fn internal(&self, names: impl IntoIterator<Item = String>) -> Self {
         let mut origins = self.origins.clone();
         origins.retain(|name, _| !self.properties.contains_key(name));
-        origins.extend(
-            names
-                .into_iter()
-                .map(|it| (it, Origin::Argument { default: Param::Null, is_base64: false })),
-        );
+        origins.extend(names.into_iter().map(|it| {
+            (it, Origin::Argument { default: Param::Null, reading: Reading::AsWritten })
+        }));
         Self { origins, ..Self::default() }
     }
 
@@ -157,14 +169,19 @@ impl Bound {
                     let value = visit.caller.claims().get(claim).filter(|it| !it.is_null());
                     value.ok_or_else(|| lacking(&format!("the claim {claim:?}")))?.into()
                 }
-                (_, Origin::Argument { default, is_base64 }) => {
-                    match visit.take(name).unwrap_or_else(|| default.clone()) {
-                        Param::Text(text) if *is_base64 => {
+                (_, Origin::Argument { default, reading }) => {
+                    match (visit.take(name).unwrap_or_else(|| default.clone()), reading) {
+                        (Param::Integer(whole), Reading::Number)
+                            if whole.unsigned_abs() < 1 << 53 =>
+                        {
+                            Param::Number(whole.to_string())
+                        }
+                        (Param::Text(text), Reading::Base64) => {
                             Param::Bytes(BASE64_STANDARD.decode(text).map_err(|_| {
                                 ToolError::new(format!("{name} is not valid Base64."))
                             })?)
                         }
-                        value => value,
+                        (value, _) => value,
                     }
                 }
             });

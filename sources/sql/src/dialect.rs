@@ -49,6 +49,20 @@ const POSTGRES_ACTIVITY: &[&str] = &[
 
 const MYSQL_UNSAFE: &[&str] = &["get_lock", "load_file", "sys_eval", "sys_exec"];
 
+/// The words that some database reserves, and that a table or a column could well be named.
+const RESERVED: &str = "add all alter analyze and any array as asc authorization before between binary both by call \
+    cascade case cast change char character check collate column commit condition constraint continue convert \
+    create cross cube current_date current_time current_timestamp current_user cursor database databases dec decimal \
+    default delete desc describe distinct div do double drop each else empty end escape except exists exit explain \
+    false fetch float for force foreign freeze from full function generated get grant group groups having if ignore \
+    in index inner insert int integer intersect interval into is join key keys kill lag lateral lead leading leave \
+    left like limit lines load localtime lock long loop match mod natural not nothing null numeric of offset on only \
+    option or order out outer over partition precision primary procedure purge range rank read reads real recursive \
+    references release rename repeat replace require restrict return returning revoke right row rows schema \
+    schemas select separator session_user set show signal similar some spatial specific sql ssl stored system table \
+    then to trailing transaction trigger true undo union unique unlock unsigned update usage use user using values \
+    verbose virtual when where while window with write";
+
 impl Dialect {
     pub fn name(self) -> &'static str {
         match self {
@@ -71,7 +85,7 @@ impl Dialect {
 
     /// Whether free-form SQL must not name this. The database's own checks come first: this only
     /// closes what they leave open to every role.
-    pub fn forbids(self, name: &str, has_neighbours: bool) -> bool {
+    pub fn forbids(self, name: &str, may_be_call: bool, has_neighbours: bool) -> bool {
         let fits = |pattern: &&str| match pattern.strip_suffix('*') {
             Some(start) => name.get(..start.len()).is_some_and(|it| it.eq_ignore_ascii_case(start)),
             None => name.eq_ignore_ascii_case(pattern),
@@ -79,10 +93,10 @@ impl Dialect {
         match self {
             Self::Sqlite => false,
             Self::Postgres => {
-                POSTGRES_UNSAFE.iter().any(fits)
+                may_be_call && POSTGRES_UNSAFE.iter().any(fits)
                     || has_neighbours && POSTGRES_ACTIVITY.iter().any(fits)
             }
-            Self::Mysql => MYSQL_UNSAFE.iter().any(fits),
+            Self::Mysql => may_be_call && MYSQL_UNSAFE.iter().any(fits),
         }
     }
 
@@ -100,6 +114,7 @@ impl Dialect {
             |c: char| c == '_' || c.is_ascii_lowercase() || keeps_case && c.is_ascii_uppercase();
         match name.starts_with(is_letter)
             && name.chars().all(|c| is_letter(c) || c.is_ascii_digit())
+            && !RESERVED.split(' ').any(|it| it.eq_ignore_ascii_case(name))
         {
             true => name.into(),
             false => self.quoted(name),

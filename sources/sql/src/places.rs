@@ -149,7 +149,7 @@ fn check_pattern(dialect: Dialect, address: &str) -> Result<(), &'static str> {
 
 /// No error quotes the URL, which may hold a password.
 fn driver(url: &str, demands: &Demands) -> Result<(Dialect, Box<dyn Driver>), String> {
-    let (url, lower) = (url.trim(), url.to_ascii_lowercase());
+    let (url, lower) = (url.trim(), url.replace(char::is_whitespace, "").to_ascii_lowercase());
     let (scheme, rest) = url.split_once(':').unwrap_or_default();
     let has_credentials =
         rest.contains('@') || lower.contains("password=") || lower.contains("pwd=");

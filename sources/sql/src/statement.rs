@@ -96,18 +96,24 @@ fn with_placeholders(
         return Err(format!("write a parameter as `:name`, {}", lexer::position(sql, token.start)));
     }
     let (mut text, mut copied) = (String::new(), 0);
-    let mut slots = Vec::<(&str, bool)>::new();
+    let mut slots = Vec::new();
     for (at, token) in tokens.iter().enumerate().filter(|(_, it)| it.kind == Kind::Named) {
         text += &sql[copied..token.start];
         copied = token.end();
         // The placeholder must not run into a word.
         text.extend(text.ends_with(|c: char| c.is_alphanumeric() || c == '_').then_some(' '));
-        let slot = (&token.text[1..], is_null_test(tokens, at));
+        // PostgreSQL gives a slot one type, so each use has its own, unless it is in the same words:
+        // `GROUP BY` must repeat an expression exactly.
+        let before = Vec::from_iter(
+            tokens[at.saturating_sub(2)..at].iter().map(|it| it.text.to_lowercase()),
+        );
+        let (name, is_tested) = (&token.text[1..], is_null_test(tokens, at));
+        let slot = (name, is_tested, before);
         let known =
             slots.iter().position(|it| *it == slot).filter(|_| dialect == Dialect::Postgres);
         let number = 1 + known.unwrap_or(slots.len());
         slots.extend(known.is_none().then_some(slot));
-        let _ = match (dialect, slot) {
+        let _ = match (dialect, (name, is_tested)) {
             // PostgreSQL finds no type for `$1 IS NULL`, so that gets a slot and a type of its own.
             (Dialect::Postgres, (_, true)) => write!(text, "${number}::text"),
             (Dialect::Postgres, _) => write!(text, "${number}"),
@@ -116,7 +122,7 @@ fn with_placeholders(
         };
     }
     text += &up_to_end(sql, tokens)[copied..];
-    Ok((text, slots.into_iter().map(|(name, _)| name.into()).collect()))
+    Ok((text, slots.into_iter().map(|(name, ..)| name.into()).collect()))
 }
 
 /// Whether the token `at` is all that an `IS NULL` or an `IS NOT NULL` tests.
@@ -154,7 +160,9 @@ impl<'a> FreeForm<'a> {
         }
         let refused = tokens.iter().enumerate().find(|(at, token)| {
             is_unsafe_clause(dialect, &tokens, *at)
-                || token.name().is_some_and(|name| dialect.forbids(name, has_neighbours))
+                || token.name().is_some_and(|name| {
+                    dialect.forbids(name, may_be_call(&tokens, *at), has_neighbours)
+                })
         });
         match refused {
             Some((_, token)) => {
@@ -163,6 +171,12 @@ impl<'a> FreeForm<'a> {
             None => Ok(Self::Read(text)),
         }
     }
+}
+
+/// PostgreSQL also calls a function as `argument.name`.
+fn may_be_call(tokens: &[Token<'_>], at: usize) -> bool {
+    tokens.get(at + 1).is_some_and(|it| it.is("("))
+        || tokens[..at].last().is_some_and(|it| it.text.ends_with('.'))
 }
 
 /// Whether the token `at` starts what a read-only transaction does not stop.

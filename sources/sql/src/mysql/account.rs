@@ -6,7 +6,7 @@ use mysql_async::{Conn, Error};
 use crate::dialect::Dialect;
 
 const OTHER_DATABASE: &str = "SELECT schema_name FROM information_schema.schemata
-    WHERE NOT BINARY schema_name <=> BINARY database() AND schema_name NOT IN ('information_schema', 'performance_schema', 'test')";
+    WHERE NOT BINARY schema_name <=> BINARY database() AND schema_name NOT IN ('information_schema', 'performance_schema')";
 
 /// Why the account must not run free-form SQL, and what to do about that.
 pub(super) async fn objection(
@@ -25,7 +25,7 @@ pub(super) async fn objection(
     let mut power = rights.find(is_power).map(|right| format!("has {right} on the server"));
     if power.is_none() && is_per_tenant {
         let other: Option<String> = connection.query_first(OTHER_DATABASE).await?;
-        power = other.map(|_| "can reach other databases than its tenant's".into());
+        power = other.map(|_| "can reach other databases than its tenant's (every account can reach one named test)".into());
     }
     let Some(power) = power else { return Ok(None) };
     let names: Option<(String, Option<String>)> =

@@ -8,7 +8,7 @@ pub(super) static CATALOG: Catalog = Catalog {
     tables: "SELECT CAST(table_schema AS CHAR), CAST(table_name AS CHAR),
             CASE WHEN table_type LIKE '%VIEW' THEN 'view' WHEN table_type = 'SEQUENCE' THEN 'sequence' END
         FROM information_schema.tables WHERE table_schema = database()
-            OR table_schema NOT IN ('information_schema', 'mysql', 'performance_schema', 'sys')",
+            OR :reach = 'server' AND table_schema NOT IN ('information_schema', 'mysql', 'performance_schema', 'sys')",
     column_names: "SELECT CAST(table_schema AS CHAR), CAST(table_name AS CHAR), CAST(column_name AS CHAR)
         FROM information_schema.columns WHERE (table_schema = database()
                 OR table_schema NOT IN ('information_schema', 'mysql', 'performance_schema', 'sys'))

@@ -2,6 +2,7 @@
 
 mod account;
 mod catalog;
+mod text;
 mod traces;
 mod url;
 mod values;
@@ -23,6 +24,8 @@ const SERVER: &str = "SELECT version(), concat(@@hostname, ':', @@port)";
 
 /// The errors by which a server says that it is closing the connection.
 const CLOSING: [u16; 4] = [1053, 1153, 1927, 4031];
+
+const OFFSET: &str = "The database ignores the offset of a time. Give it in UTC, without one.";
 
 pub(crate) struct Mysql {
     url: Arc<Url>,
@@ -175,7 +178,8 @@ impl Session {
         rows: &mut Rows,
     ) -> Result<Result<bool, Fault>, Error> {
         let params = Params::from(Vec::from_iter(job.values.iter().map(values::bound)));
-        let mut result = self.connection.exec_iter(job.sql, params).await?;
+        let sql = text::for_driver(job.sql, job.values);
+        let mut result = self.connection.exec_iter(&*sql, params).await?;
         let columns = result.columns().unwrap_or_default();
         rows.set_columns(columns.iter().map(values::column).collect());
         let mut returned = 0;
@@ -209,6 +213,12 @@ impl Session {
         let is_traceless = !job.write && self.traces.are_absent_from(job.sql);
         self.open(opening, is_traceless).await.map_err(|it| self.noted(it))?;
         let (result, is_read_whole) = match self.stream(job, rows).await {
+            Ok(Ok(is_read_whole))
+                if self.connection.get_warnings() > 0
+                    && job.values.iter().any(text::has_offset) =>
+            {
+                (Err(Fault::Refused(OFFSET.into())), is_read_whole)
+            }
             Ok(Ok(is_read_whole)) => (Ok(()), is_read_whole),
             Ok(Err(fault)) => (Err(fault), false),
             Err(error) if is_too_large(&error) && !job.write => (rows.leave_out(), false),
@@ -270,7 +280,12 @@ impl Connection for Session {
     fn prepare<'a>(&'a mut self, sql: &'a str, _write: bool) -> BoxFuture<'a, Result<(), Fault>> {
         Box::pin(async move {
             self.state = State::InUse;
-            let prepared = self.connection.prep(sql).await.map(drop).map_err(|it| self.noted(it));
+            let prepared = self
+                .connection
+                .prep(&*text::for_driver(sql, &[]))
+                .await
+                .map(drop)
+                .map_err(|it| self.noted(it));
             self.reset().await;
             prepared
         })

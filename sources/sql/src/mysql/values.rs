@@ -12,11 +12,12 @@ const BINARY: u16 = 63;
 
 pub(super) fn bound(param: &Param) -> Value {
     match (param, param.as_double()) {
-        (_, Some(number)) => Value::Double(number),
         (Param::Null, _) => Value::NULL,
         (Param::Bool(value), _) => Value::Int((*value).into()),
         (Param::Integer(number), _) => Value::Int(*number),
+        (Param::Number(digits), _) if let Ok(number) = digits.parse() => Value::Int(number),
         (Param::Number(digits), _) if let Ok(number) = digits.parse() => Value::UInt(number),
+        (_, Some(number)) if super::text::decimal_scale(param).is_none() => Value::Double(number),
         (Param::Bytes(bytes), _) => Value::Bytes(bytes.clone()),
         (other, _) => Value::Bytes(other.text().into_owned().into_bytes()),
     }

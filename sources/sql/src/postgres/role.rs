@@ -30,15 +30,22 @@ const NAMES: &str = "
 /// Each way by which the role gets past row-level security.
 const BYPASSES: &str = "
     WITH RECURSIVE secured AS (SELECT * FROM pg_catalog.pg_class WHERE relrowsecurity),
-    -- Each view over such a table, and the role as which it is read: null for the reader's own.
-    views(oid, base, reader, is_stored) AS (
-        SELECT oid, oid, NULL::oid, false FROM secured
+    -- Only the policies of the table that a statement names apply, not those of its parent or its partitions.
+    children(oid, base) AS (SELECT oid, oid FROM secured
+        UNION SELECT inhrelid, base FROM children JOIN pg_catalog.pg_inherits ON inhparent = oid),
+    parents(oid, base) AS (SELECT oid, oid FROM secured
+        UNION SELECT inhparent, base FROM parents JOIN pg_catalog.pg_inherits ON inhrelid = oid),
+    -- Each way to a secured table's rows. The view that names the table decides as whom it is read:
+    -- null for the role itself.
+    ways(oid, base, is_view, reader, is_open) AS (
+        SELECT oid, base, false, NULL::oid, oid NOT IN (SELECT oid FROM secured) FROM (TABLE children UNION TABLE parents) kin
         UNION
-        SELECT v.oid, base, coalesce(reader, CASE WHEN NOT coalesce(v.reloptions::text ~* 'security_invoker=(t|on|y|1)', false)
-            THEN v.relowner END), is_stored OR v.relkind = 'm'
-        FROM views JOIN pg_catalog.pg_depend d ON d.refobjid = views.oid AND d.classid = 'pg_catalog.pg_rewrite'::regclass
+        SELECT v.oid, base, true, CASE WHEN is_view THEN reader
+            WHEN NOT coalesce(v.reloptions::text ~* 'security_invoker=(t|on|y|1)', false) THEN v.relowner END,
+            is_open OR v.relkind = 'm'
+        FROM ways JOIN pg_catalog.pg_depend d ON d.refobjid = ways.oid AND d.classid = 'pg_catalog.pg_rewrite'::regclass
             JOIN pg_catalog.pg_rewrite w ON w.oid = d.objid
-            JOIN pg_catalog.pg_class v ON v.oid = w.ev_class AND v.oid <> views.oid AND v.relkind IN ('v', 'm')
+            JOIN pg_catalog.pg_class v ON v.oid = w.ev_class AND v.oid <> ways.oid AND v.relkind IN ('v', 'm')
     )
     SELECT 1, format('the role %I is a superuser or has BYPASSRLS; connect as one that has neither', rolname)
         FROM pg_catalog.pg_roles WHERE rolname = current_user AND (rolsuper OR rolbypassrls)
@@ -46,11 +53,13 @@ const BYPASSES: &str = "
         WHERE NOT EXISTS (SELECT FROM secured)
     UNION SELECT 3, format('the role %I owns %s; connect as another, or run: ALTER TABLE %2$s FORCE ROW LEVEL SECURITY;', current_user, oid::regclass)
         FROM secured WHERE NOT relforcerowsecurity AND pg_has_role(relowner, 'USAGE')
-    UNION SELECT 4, format('%s shows the rows of %s unfiltered; make it a view with security_invoker, or run: REVOKE ALL ON %1$s FROM %3$I;',
-            views.oid::regclass, base::regclass, current_user)
-        FROM views JOIN secured t ON t.oid = base JOIN pg_catalog.pg_roles r ON r.oid = reader
-        WHERE has_any_column_privilege(views.oid, 'SELECT') AND (is_stored OR rolsuper OR rolbypassrls
-            OR NOT t.relforcerowsecurity AND pg_has_role(reader, t.relowner, 'USAGE'))
+    UNION SELECT 4, format('%s shows the rows of %s unfiltered; ' || CASE WHEN is_view
+                THEN 'make it a view with security_invoker, or run: REVOKE ALL ON %1$s FROM %3$I;'
+                ELSE 'run: ALTER TABLE %1$s ENABLE ROW LEVEL SECURITY;' END,
+            ways.oid::regclass, base::regclass, current_user)
+        FROM ways JOIN secured t ON t.oid = base LEFT JOIN pg_catalog.pg_roles r ON r.oid = reader
+        WHERE (has_any_column_privilege(ways.oid, 'SELECT, INSERT, UPDATE') OR has_table_privilege(ways.oid, 'DELETE'))
+            AND (is_open OR rolsuper OR rolbypassrls OR NOT t.relforcerowsecurity AND pg_has_role(reader, t.relowner, 'USAGE'))
     ORDER BY 1, 2 LIMIT 1";
 
 #[derive(Default)]

@@ -7,7 +7,8 @@ pub(super) static CATALOG: Catalog = Catalog {
         WHERE schema = 'main' AND type <> 'shadow' AND name NOT LIKE 'sqlite!_%' ESCAPE '!'",
     // A view that has lost its table, or a virtual table without its module, has no columns.
     column_names: "SELECT NULL, t.name, c.name
-        FROM (SELECT name FROM pragma_table_list WHERE schema = 'main' AND ncol > 0
+        FROM (SELECT name FROM pragma_table_list WHERE schema = 'main' AND (ncol > 0 OR name IN
+                (SELECT name FROM sqlite_schema WHERE sql LIKE 'CREATE VIRTUAL TABLE%USING fts%'))
               AND instr(lower(name), :search) > 0 LIMIT -1) t, pragma_table_xinfo(t.name) c
         WHERE c.hidden <> 1 ORDER BY t.name, c.cid",
     columns: "SELECT name, lower(type), CASE WHEN \"notnull\" THEN 'not null' END,

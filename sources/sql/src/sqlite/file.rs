@@ -52,7 +52,6 @@ const READABLE_PRAGMAS: &[&str] = &[
     "foreign_keys",
     "freelist_count",
     "function_list",
-    "journal_mode",
     "module_list",
     "page_count",
     "page_size",
@@ -152,6 +151,7 @@ impl Handle {
         if free_form {
             database.pragma_update(None, "hard_heap_limit", HEAP)?;
         }
+        super::maths::register(database)?;
         watch.interrupters.lock().push(database.get_interrupt_handle());
         database.progress_handler(STEPS, Some(move || watch.is_over()))?;
         database.authorizer(Some(move |it: AuthContext<'_>| {
@@ -214,4 +214,16 @@ pub(super) fn refuse_own(path: &Path, own: &[PathBuf]) -> Result<(), String> {
     let real = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
     let path = real(path);
     if own.iter().any(|it| real(it) == path) { Err(OWN_FILE.into()) } else { Ok(()) }
+}
+
+#[cfg(unix)]
+pub(super) fn identity(path: &Path) -> Option<(u64, u64)> {
+    use std::os::unix::fs::MetadataExt;
+    path.metadata().ok().map(|it| (it.dev(), it.ino()))
+}
+
+/// A file that is open cannot be replaced there.
+#[cfg(not(unix))]
+pub(super) fn identity(_: &Path) -> Option<(u64, u64)> {
+    None
 }

@@ -5,6 +5,7 @@
 
 mod catalog;
 mod file;
+mod maths;
 mod run;
 
 use std::collections::HashSet;
@@ -45,6 +46,8 @@ struct Session {
     /// Absent while a thread has them.
     handles: Option<Handles>,
     thread: Option<JoinHandle<()>>,
+    /// The file that the handles are for.
+    file: Option<(u64, u64)>,
 }
 
 /// Reads have a handle of their own, which cannot write.
@@ -83,7 +86,8 @@ impl Driver for Sqlite {
     fn connect(&self) -> BoxFuture<'_, Result<Box<dyn Connection>, Fault>> {
         Box::pin(async {
             let (place, handles) = (Arc::clone(&self.0), Some(Handles::default()));
-            let mut session = Session { place, watch: Arc::default(), handles, thread: None };
+            let file = file::identity(&place.path);
+            let mut session = Session { place, watch: Arc::default(), handles, thread: None, file };
             let deadline = Instant::now() + crate::driver::PATIENCE;
             session.on_thread(false, deadline, |_| Ok(())).await?;
             Ok(Box::new(session) as _)
@@ -144,6 +148,11 @@ impl Connection for Session {
 
     fn run<'a>(&'a mut self, job: Job<'a>, rows: &'a mut Rows) -> BoxFuture<'a, Result<(), Fault>> {
         Box::pin(async move {
+            // The file may have been replaced, as by a restore or a fresh export.
+            let found = file::identity(&self.place.path);
+            if std::mem::replace(&mut self.file, found) != found {
+                self.handles = self.handles.as_ref().map(|_| Handles::default());
+            }
             let key = self.place.hasher.hash_one(job.sql);
             if !job.write && self.place.quick.lock().contains(&key) {
                 if self.try_in_place(job, rows) {

@@ -1,13 +1,15 @@
 //! Running one statement, and writing its values.
 
+use rusqlite::config::DbConfig;
 use rusqlite::types::{Assign, Null, ValueRef};
 use rusqlite::{CachedStatement, ErrorCode, ToSql};
 
 use super::file::Handle;
-use crate::cell;
+use crate::dialect::Dialect;
 use crate::driver::Fault;
 use crate::param::Param;
 use crate::rows::{Column, Room, Rows};
+use crate::{cell, lexer};
 
 pub(super) enum Failure {
     Sqlite(rusqlite::Error),
@@ -27,7 +29,17 @@ pub(super) fn fault(failure: Failure, can_write: bool) -> Fault {
             Fault::Sql(msg, offset.try_into().ok())
         }
         Failure::Sqlite(error) => match error.sqlite_error_code() {
+            // No column is withheld, but the authorizer cannot be asked about such a name.
+            _ if error.to_string().ends_with("is prohibited") => {
+                Fault::Refused("That reads a column whose name is not valid UTF-8.".into())
+            }
             Some(ErrorCode::AuthorizationForStatementDenied) if !can_write => read_only(),
+            Some(ErrorCode::ReadOnly) if !can_write => Fault::Sql(
+                format!(
+                    "{error}; reading a file in WAL mode, or after a crash, needs a folder that can be written"
+                ),
+                None,
+            ),
             _ => Fault::Sql(error.to_string(), None),
         },
     }
@@ -95,7 +107,45 @@ pub(super) fn statement(
     values: &[Param],
     rows: &mut Rows,
 ) -> Result<(), Failure> {
+    let result = run(handle, sql, values, rows);
+    let is_in_schema = |error: &rusqlite::Error| {
+        let message = match error {
+            rusqlite::Error::SqlInputError { msg, .. } => msg.clone(),
+            other => other.to_string(),
+        };
+        let name =
+            message.split_once("no such column: \"").and_then(|(_, it)| it.split('"').next());
+        name.is_some_and(|it| !sql.contains(&format!("\"{it}\"")))
+    };
+    if !matches!(&result, Err(Failure::Sqlite(error)) if is_in_schema(error)) {
+        return result;
+    }
+    // A view or a trigger has a string in double quotes. The statement's own names must stay names.
+    *rows = Rows::new(rows.room);
+    handle.database.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, true)?;
+    let result = run(handle, &in_backticks(sql), values, rows);
+    handle.database.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
+    result
+}
+
+fn in_backticks(sql: &str) -> String {
+    let (mut text, tokens) =
+        (sql.to_owned(), lexer::statement(Dialect::Sqlite, sql).unwrap_or_default());
+    for token in tokens.iter().rev().filter(|it| it.text.starts_with('"')) {
+        let name = token.name().unwrap_or_default().replace("\"\"", "\"");
+        text.replace_range(token.start..token.end(), &Dialect::Mysql.quoted(&name));
+    }
+    text
+}
+
+fn run(handle: &Handle, sql: &str, values: &[Param], rows: &mut Rows) -> Result<(), Failure> {
     let mut statement = prepare(handle, sql)?;
+    // A plan reads nothing, so it would not notice that the schema has changed.
+    if statement.is_explain() != 0 {
+        statement.discard();
+        handle.database.query_row("SELECT count(*) FROM sqlite_schema", [], |_| Ok(()))?;
+        statement = prepare(handle, sql)?;
+    }
     if statement.parameter_count() != values.len() {
         return Err(Failure::Own(Fault::of_params(statement.parameter_count(), values.len())));
     }

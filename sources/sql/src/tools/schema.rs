@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use toolweir::protocol::excerpt;
@@ -10,8 +11,9 @@ use toolweir::{Tool, ToolError, ToolResult, cursor};
 
 use crate::backend::Backend;
 use crate::binding::{Bound, Params};
+use crate::dialect::Dialect;
 use crate::param::Param;
-use crate::rows::Room;
+use crate::rows::{Column, Room};
 use crate::statement::Statement;
 use crate::visit::Visit;
 
@@ -47,7 +49,8 @@ type Entry = (String, Value);
 
 impl Describer {
     pub fn new(backend: &Arc<Backend>) -> Result<Self, String> {
-        let params = Params::default().internal(["search", "schema", "table"].map(String::from));
+        let params =
+            Params::default().internal(["reach", "search", "schema", "table"].map(String::from));
         let bind = |sql| params.bind(Statement::new(backend.dialect(), sql, false)?, false);
         let catalog = backend.places.catalog;
         Ok(Self {
@@ -103,7 +106,21 @@ impl Describer {
                 "The catalog is too large to read whole. Query it with SQL.",
             ));
         }
-        rows.parse()
+        if self.backend.dialect() != Dialect::Sqlite {
+            return rows.parse();
+        }
+        // SQLite keeps names and definitions in whatever bytes it was given.
+        let readable = |(cell, column): (Value, &Column)| {
+            let base64 = cell["base64"].as_str().or(cell.as_str().filter(|_| column.is_binary));
+            match base64.and_then(|it| BASE64_STANDARD.decode(it).ok()) {
+                Some(bytes) => String::from_utf8_lossy(&bytes).into(),
+                None => cell.get("text").cloned().unwrap_or(cell),
+            }
+        };
+        let row = |it: Vec<Value>| {
+            serde_json::from_value(it.into_iter().zip(&rows.columns).map(readable).collect())
+        };
+        Ok(rows.parse()?.into_iter().map(row).collect::<Result<_, _>>()?)
     }
 
     async fn tables(&self, visit: &mut Visit) -> Result<Vec<Table>, ToolError> {
@@ -112,8 +129,10 @@ impl Describer {
             let parts = Vec::from_iter(schema.iter().chain([&name]).map(|it| dialect.spelled(it)));
             Table { listed: parts.join("."), schema, name, kind }
         };
+        // An account that serves several tenants can see all their databases.
+        let reach = [("reach", if self.backend.is_per_tenant { "database" } else { "server" })];
         let mut tables =
-            Vec::from_iter(self.ask(visit, &self.tables, &[]).await?.into_iter().map(table));
+            Vec::from_iter(self.ask(visit, &self.tables, &reach).await?.into_iter().map(table));
         tables.sort_unstable_by(|left, right| left.listed.cmp(&right.listed));
         Ok(tables)
     }

@@ -29,6 +29,7 @@ macro_rules! on_each {
 mod connections;
 mod declared;
 mod describing;
+mod everyday;
 mod lexing;
 mod paging;
 mod read_only;

@@ -128,10 +128,13 @@ async fn each_tenant_queries_a_database_of_its_own(db: Db) {
     }
     if let Db::Maria(_) = db {
         db.run("GRANT SELECT ON red.* TO app; GRANT SELECT ON blue.* TO app");
-        Served::new(Database::new("db", one_role))
-            .as_tenant("red")
-            .fails("SELECT 1", "other databases")
-            .await;
+        let red = Served::new(Database::new("db", one_role)).as_tenant("red");
+        red.fails("SELECT 1", "other databases").await;
+        assert_eq!(
+            red.call("schema", json!({})).await["tables"],
+            json!([{ "name": "red.t", "columns": "owner" }])
+        );
+        red.call_fails("schema", json!({ "table": "blue.t" }), "no table").await;
     }
 }
 
@@ -153,7 +156,13 @@ async fn row_level_security_gets_each_tenant_and_no_role_that_bypasses_it() {
     is_refused("BYPASSRLS").await;
     db.value("ALTER ROLE app NOBYPASSRLS; CREATE VIEW every AS TABLE orders; GRANT SELECT ON every TO app");
     is_refused("every shows the rows of orders").await;
-    db.value("ALTER VIEW every SET (security_invoker = true)");
+    db.value("REVOKE ALL ON every FROM app; GRANT DELETE ON every TO app");
+    is_refused("every shows the rows of orders").await;
+    db.value("ALTER VIEW every SET (security_invoker = true); CREATE VIEW over AS TABLE every; GRANT SELECT ON over TO app");
+    db.value("CREATE TABLE old () INHERITS (orders); CREATE VIEW past AS TABLE old; GRANT SELECT ON past TO app");
+    is_refused("past shows the rows of orders").await;
+    db.value("DROP VIEW past; GRANT SELECT ON old TO app");
+    db.value(is_refused("old shows the rows of orders").await.split_once("run: ").unwrap().1);
 
     // The role that logs in bypasses it, and the one that it starts as does not.
     db.value("CREATE ROLE login BYPASSRLS LOGIN PASSWORD 'open-sesame' IN ROLE app; ALTER ROLE login SET role = app");
