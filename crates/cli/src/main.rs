@@ -17,6 +17,7 @@ use args::{Cli, Command};
 use clap::Parser;
 use failure::Failure;
 use setup::Setup;
+use tokio::runtime::Builder;
 use tracing::level_filters::LevelFilter;
 
 #[global_allocator]
@@ -33,18 +34,28 @@ fn run(command: Command) -> Result<(), Failure> {
         Command::Serve { sources, http } => {
             let mut setup = with_warnings(Setup::new(&sources, http)?);
             let _live = setup.sources.follow(&setup.server)?;
-            on_runtime(setup, async |it| commands::serve::run(it, http).await)
+            // One client gains less from more threads than it loses by waking them.
+            let runtime = if http.is_some() {
+                Builder::new_multi_thread()
+            } else {
+                Builder::new_current_thread()
+            };
+            on(runtime, setup, async |it| commands::serve::run(it, http).await)
         }
         Command::List { sources, json } => {
             let setup = with_warnings(Setup::new(&sources, None)?);
-            on_runtime(setup, async |it| commands::list::run(it, json).await)
+            on(Builder::new_current_thread(), setup, async |it| commands::list::run(it, json).await)
         }
         Command::Call { sources, call } => {
-            on_runtime(Setup::new(&sources, None)?, async |it| commands::call::run(it, call).await)
+            on(Builder::new_current_thread(), Setup::new(&sources, None)?, async |it| {
+                commands::call::run(it, call).await
+            })
         }
         Command::Check { sources, json } => {
             let setup = commands::check::configured(Setup::new(&sources, None), json)?;
-            on_runtime(setup, async |it| commands::check::run(it, json).await)
+            on(Builder::new_current_thread(), setup, async |it| {
+                commands::check::run(it, json).await
+            })
         }
     }
 }
@@ -66,11 +77,12 @@ fn with_warnings(setup: Setup) -> Setup {
     setup
 }
 
-fn on_runtime(
+fn on(
+    mut runtime: Builder,
     setup: Setup,
     command: impl AsyncFnOnce(&Setup) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
-    let runtime = tokio::runtime::Runtime::new()?;
+    let runtime = runtime.enable_all().build()?;
     let result = runtime.block_on(command(&setup));
     runtime.block_on(setup.finish());
     // Effects have been waited for. A read that is stuck on a lock must not hold the exit up.

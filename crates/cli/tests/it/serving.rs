@@ -164,3 +164,28 @@ fn a_legacy_client_hears_of_changes_once_a_store_that_was_down_is_back() {
     user.run(&["call", "--state-dir", "state", "notes_create", "title=new"]).ok();
     assert_eq!(link.next()["method"], "notifications/resources/list_changed");
 }
+
+#[cfg(unix)]
+#[test]
+fn standard_input_may_be_a_file_or_a_pipe_with_an_overlong_line_and_no_last_line_end() {
+    let user = User::new();
+    user.write("config.toml", "limits.request = '100KiB'");
+    let lines =
+        format!("{}\r\n\n{}\n{}", create(1, "a"), create(2, &"b".repeat(300_000)), create(3, "c"));
+    let mut piped = std::process::Command::new("cat")
+        .arg(user.write("input", lines))
+        .stdout(std::process::Stdio::piped())
+        .spawn()
+        .unwrap();
+    let file = std::fs::File::open(user.home().join("input")).unwrap();
+    for input in [std::process::Stdio::from(piped.stdout.take().unwrap()), file.into()] {
+        let printed =
+            crate::Ran::of(user.command(&["serve", "--config", "config.toml"]).stdin(input)).ok();
+        let replies = printed.lines().map(|it| serde_json::from_str::<Value>(it).unwrap());
+        let mut outcomes =
+            Vec::from_iter(replies.map(|it| (it["id"].as_u64(), it.get("error").is_some())));
+        outcomes.sort();
+        assert_eq!(outcomes, [(Some(1), false), (Some(2), true), (Some(3), false)]);
+    }
+    piped.wait().unwrap();
+}

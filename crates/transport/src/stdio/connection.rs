@@ -1,13 +1,11 @@
 //! Dispatching the messages of one stdio client.
 
-use std::io::{self, Read};
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use tokio::runtime::Handle;
 use tokio::task::AbortHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -15,16 +13,16 @@ use toolweir_core::audit::Transport;
 use toolweir_core::{Caller, Engine, Event, Exchange, Reply};
 use toolweir_legacy::{Era, Handshake, Session, before_initialize};
 use toolweir_protocol::headers::NoHeaders;
-use toolweir_protocol::{ErrorKind, Message, Method, Request, RequestId, RpcError, notification};
+use toolweir_protocol::{
+    ErrorKind, Message, Method, Rejection, Request, RequestId, RpcError, notification,
+};
 
-use super::lines::Lines;
 use super::output::Output;
 
 pub(super) struct Connection {
     engine: Engine,
     caller: Caller,
     output: Arc<Output>,
-    runtime: Handle,
     tasks: TaskTracker,
     /// The modern requests that are still running. A legacy session keeps track of its own.
     running: Mutex<HashMap<RequestId, AbortHandle>>,
@@ -32,7 +30,9 @@ pub(super) struct Connection {
     out_of_time: CancellationToken,
 }
 
-struct Legacy {
+pub(super) type Received = Result<Message, Rejection>;
+
+pub(super) struct Legacy {
     session: Arc<Session>,
     /// The task that sends its stream of changes.
     listener: Option<AbortHandle>,
@@ -47,23 +47,12 @@ enum Party {
     Listener,
 }
 
-/// Flushes replies just before the reader would wait for more input, and not after each one.
-struct FlushBeforeRead<'a, R>(R, &'a Output);
-
-impl<R: Read> Read for FlushBeforeRead<'_, R> {
-    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        self.1.flush();
-        self.0.read(into)
-    }
-}
-
 impl Connection {
     pub fn new(engine: &Engine, caller: Caller, output: Arc<Output>) -> Self {
         Self {
             engine: engine.clone(),
             caller,
             output,
-            runtime: Handle::current(),
             tasks: TaskTracker::new(),
             running: Mutex::default(),
             winding_down: CancellationToken::new(),
@@ -71,29 +60,49 @@ impl Connection {
         }
     }
 
-    pub fn read_all(self: Arc<Self>, input: impl Read) -> io::Result<()> {
-        let _inside = self.runtime.enter();
-        let limits = self.engine.limits();
-        let mut lines = Lines::new(FlushBeforeRead(input, &self.output), limits.request);
-        let mut legacy = None;
-        while let Some(line) = lines.next()? {
-            if self.tasks.is_closed() {
-                break;
-            }
-            match line.and_then(|line| Message::parse(line.into(), limits.depth)) {
-                Ok(message) => self.dispatch(message, &mut legacy),
-                Err(rejection) => self.answer(None, &rejection.into()),
-            }
-        }
-        Ok(())
+    #[inline]
+    pub fn parse(&self, line: Vec<u8>) -> Received {
+        Message::parse(line.into(), self.engine.limits().depth)
     }
 
-    /// Queues a line from the reading thread, which waits while the client is far behind.
+    /// Sends the replies so far. A reader does this before it waits, and not after each one.
+    pub fn flush(&self) {
+        self.output.flush();
+    }
+
+    /// A pipe can wait, so at a limit it is slowed down and not refused.
     #[inline]
-    fn push(&self, line: &[u8]) {
-        if !self.output.push(line) {
-            self.runtime.block_on(self.output.room());
+    pub fn has_room_for(&self, message: &Received) -> bool {
+        match message {
+            Ok(Message::Notification(_) | Message::Response(_)) => true,
+            Ok(Message::Request(_)) => {
+                self.engine.check_room(&self.caller).is_ok() && self.output.has_room()
+            }
+            _ => self.output.has_room(),
         }
+    }
+
+    pub async fn room_for(&self, message: &Received) {
+        self.output.flush();
+        self.output.room().await;
+        if let Ok(Message::Request(_)) = message {
+            self.engine.room(&self.caller).await;
+        }
+    }
+
+    /// Says whether more messages are taken.
+    #[inline]
+    pub fn receive(self: &Arc<Self>, message: Received, legacy: &mut Option<Legacy>) -> bool {
+        match message {
+            _ if self.tasks.is_closed() => return false,
+            Ok(message) => self.dispatch(message, legacy),
+            Err(rejection) => self.answer(None, &rejection.into()),
+        }
+        true
+    }
+
+    fn push(&self, line: &[u8]) {
+        self.output.push(line);
     }
 
     fn answer(&self, request: Option<&Request>, reply: &Reply) {
@@ -109,13 +118,6 @@ impl Connection {
             return task.abort();
         }
         let id = message.request_id().cloned();
-        // A pipe can wait, so at the limit it is slowed down and not refused.
-        if id.is_some() && !(self.engine.check_room(&self.caller).is_ok() && self.output.has_room())
-        {
-            self.output.flush();
-            self.runtime.block_on(self.output.room());
-            self.runtime.block_on(self.engine.room(&self.caller));
-        }
         let caller = self.caller.clone();
         match (Era::of(&self.engine, Some(&message), None), message, legacy.as_mut()) {
             (Era::Modern, message, _) => {
@@ -168,8 +170,11 @@ impl Connection {
     /// Runs an exchange here for as long as it need not wait, and then as a task.
     #[inline]
     fn start(self: &Arc<Self>, mut exchange: Exchange, party: Party) -> Option<AbortHandle> {
-        while let Poll::Ready(event) = exchange.poll_next(&mut Context::from_waker(Waker::noop())) {
-            if !party.emit(event, |line| self.push(line)) {
+        let mut has_room = true;
+        while has_room
+            && let Poll::Ready(event) = exchange.poll_next(&mut Context::from_waker(Waker::noop()))
+        {
+            if !party.emit(event, |line| has_room = self.output.push(line)) {
                 return None;
             }
         }

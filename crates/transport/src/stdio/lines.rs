@@ -1,4 +1,4 @@
-//! Splitting input into lines, without ever holding more of one than the limit.
+//! Splitting input into lines, without ever holding much more of one than the limit.
 
 use std::io::{self, BufRead, BufReader, Read};
 
@@ -10,33 +10,72 @@ const SALVAGE: u64 = 4;
 pub(super) struct Lines<R> {
     input: BufReader<R>,
     limit: usize,
+    /// As much of the next line as has come.
+    line: Vec<u8>,
+    is_at_end: bool,
+}
+
+pub(super) enum Next {
+    /// A line that is not blank.
+    Line(Vec<u8>),
+    /// A line past the limit, which is to be [refused](Lines::refuse).
+    Overlong,
+    /// Nothing until the buffer has been [filled](Lines::fill).
+    Wanting,
+    End,
 }
 
 impl<R: Read> Lines<R> {
     pub fn new(input: R, limit: usize) -> Self {
-        Self { input: BufReader::with_capacity(64 * 1024, input), limit }
+        Self {
+            input: BufReader::with_capacity(64 * 1024, input),
+            limit,
+            line: Vec::new(),
+            is_at_end: false,
+        }
     }
 
-    /// The next line that is not blank, or its refusal. `None` at the end of input.
-    pub fn next(&mut self) -> io::Result<Option<Result<Vec<u8>, Rejection>>> {
+    /// Reads once.
+    pub fn fill(&mut self) -> io::Result<()> {
+        match self.input.fill_buf() {
+            Ok(read) => self.is_at_end = read.is_empty(),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    /// What the buffer holds next. This never reads.
+    pub fn next(&mut self) -> Next {
         loop {
-            let mut line = Vec::new();
-            let most = (self.limit as u64).saturating_add("\r\n".len() as u64);
-            if self.input.by_ref().take(most).read_until(b'\n', &mut line)? == 0 {
-                return Ok(None);
+            let buffered = self.input.buffer();
+            let end = memchr::memchr(b'\n', buffered);
+            let taken = end.map_or(buffered.len(), |at| at + 1);
+            self.line.extend_from_slice(&buffered[..taken]);
+            self.input.consume(taken);
+            let text = self.line.strip_suffix(b"\n").unwrap_or(&self.line);
+            let length = text.strip_suffix(b"\r").unwrap_or(text).len();
+            if length > self.limit {
+                return Next::Overlong;
             }
-            let ended = line.pop_if(|last| *last == b'\n').is_some();
-            line.pop_if(|last| *last == b'\r');
-            if line.len() > self.limit {
-                return self.refuse(&line, ended).map(|refusal| Some(Err(refusal)));
+            if end.is_none() && !self.is_at_end {
+                return Next::Wanting;
             }
+            self.line.truncate(length);
+            let line = std::mem::take(&mut self.line);
             if !line.trim_ascii_start().is_empty() {
-                return Ok(Some(Ok(line)));
+                return Next::Line(line);
+            }
+            if end.is_none() {
+                return Next::End;
             }
         }
     }
 
-    fn refuse(&mut self, start: &[u8], ended: bool) -> io::Result<Rejection> {
+    /// Reads an overlong line to its end, and gives its refusal.
+    pub fn refuse(&mut self) -> io::Result<Rejection> {
+        let start = std::mem::take(&mut self.line);
+        let (ended, start) = (start.ends_with(b"\n"), start.as_slice());
         let mut rest = RestOfLine { input: &mut self.input, ended };
         let searched = start.chain(&mut rest).take((self.limit as u64).saturating_mul(SALVAGE));
         let id = RequestId::salvage(BufReader::new(searched));

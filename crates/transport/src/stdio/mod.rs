@@ -1,13 +1,15 @@
 //! One message a line, over standard streams or any other pair.
 //!
-//! A thread reads lines and gives each request its first poll, which is all that most need. Only a
-//! request that has to wait becomes a task. A second thread does any writing that could block,
+//! The reader gives each request its first poll, which is all that most need. Only a request that
+//! has to wait becomes a task. Another thread does any writing that could block,
 //! so a client that sends a great deal before it reads cannot stall the reader.
 
 mod at_once;
 mod connection;
 mod lines;
 mod output;
+mod readiness;
+mod reading;
 
 use std::io::{self, Read, Write};
 use std::pin::pin;
@@ -16,7 +18,7 @@ use std::time::Duration;
 
 use connection::Connection;
 use output::Output;
-use tokio::sync::oneshot;
+use reading::{on_thread, read_all};
 use toolweir_core::{Caller, Engine};
 
 /// How long requests may run on after the end of input.
@@ -36,15 +38,13 @@ pub async fn serve(
     engine.attach();
     let lines = Arc::new(Output::new(at_once::write_at_once(&output)));
     let connection = Arc::new(Connection::new(engine, caller, Arc::clone(&lines)));
-    let (reader, writer) = (Arc::clone(&connection), Arc::clone(&lines));
-    // A read of stdin cannot be interrupted, so on the runtime's own threads it would block exit.
-    let mut reading = pin!(on_thread("stdio-reader", move || reader.read_all(input))?);
+    let writer = Arc::clone(&lines);
     let mut writing = pin!(on_thread("stdio-writer", move || writer.write_all(output))?);
     let mut stop = pin!(stop);
 
     let (mut read, mut written, mut stopped) = (Ok(()), None, false);
     tokio::select! {
-        result = &mut reading => read = result,
+        result = read_all(engine, Arc::clone(&connection), input) => read = result,
         result = &mut writing => written = Some(result),
         () = &mut stop => stopped = true,
     }
@@ -69,13 +69,4 @@ pub async fn serve(
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         result => result,
     }
-}
-
-fn on_thread(
-    name: &str,
-    work: impl FnOnce() -> io::Result<()> + Send + 'static,
-) -> io::Result<impl Future<Output = io::Result<()>>> {
-    let (sender, result) = oneshot::channel();
-    std::thread::Builder::new().name(name.into()).spawn(move || sender.send(work()))?;
-    Ok(async { result.await.map_err(io::Error::other)? })
 }
