@@ -10,6 +10,13 @@ const SAFE: u64 = (1 << 53) - 1;
 /// Levels in a JSON value. With a result around it, it must stay within what clients parse.
 const DEEPEST: usize = 48;
 
+/// A server checks the text that it sends, so this only borrows, and by the faster check.
+#[cfg(any(feature = "mysql", feature = "postgres"))]
+#[inline]
+pub(crate) fn decoded(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into)
+}
+
 pub(crate) fn null(out: &mut Vec<u8>) {
     out.extend_from_slice(b"null");
 }

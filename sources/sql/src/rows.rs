@@ -38,7 +38,9 @@ pub(crate) struct Rows {
     pub last_insert_id: Option<u64>,
     /// The rows, each followed by a comma.
     json: Vec<u8>,
+    /// What the result costs with this many bytes of them.
     cost: usize,
+    counted: usize,
 }
 
 impl Rows {
@@ -53,6 +55,7 @@ impl Rows {
             last_insert_id,
             json,
             cost: cursor::WRAPPING,
+            counted: 0,
         }
     }
 
@@ -85,14 +88,19 @@ impl Rows {
         }
         out.pop_if(|last| *last == b',');
         out.extend_from_slice(b"],");
-        let row = &out[start..];
-        let cost =
-            self.cost + 2 * row.len() + bytecount::count(row, b'"') + bytecount::count(row, b'\\');
-        if cost > if self.count == 0 { self.room.result } else { self.room.page } {
-            out.truncate(start);
-            return self.leave_out();
+        let most = if self.count == 0 { self.room.result } else { self.room.page };
+        // Each byte costs two or three. They are counted in long runs, once the difference matters.
+        let uncounted = &out[self.counted..];
+        if self.cost + 3 * uncounted.len() > most {
+            let escapes = bytecount::count(uncounted, b'"') + bytecount::count(uncounted, b'\\');
+            let cost = self.cost + 2 * uncounted.len() + escapes;
+            if cost > most {
+                out.truncate(start);
+                return self.leave_out();
+            }
+            (self.cost, self.counted) = (cost, out.len());
         }
-        (self.count, self.cost) = (self.count + 1, cost);
+        self.count += 1;
         Ok(())
     }
 

@@ -34,7 +34,7 @@ mod linux {
 
         /// Waits until one read will not block. Other tasks get a turn in any case.
         pub async fn wait(&self) -> io::Result<()> {
-            if self.check().is_ok() {
+            if self.0.try_io(|| self.check()).is_ok() {
                 tokio::task::yield_now().await;
                 return Ok(());
             }

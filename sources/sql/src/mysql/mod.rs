@@ -182,16 +182,16 @@ impl Session {
         let mut result = self.connection.exec_iter(&*sql, params).await?;
         let columns = result.columns().unwrap_or_default();
         rows.set_columns(columns.iter().map(values::column).collect());
+        let columns = Vec::from_iter(columns.iter().map(|it| (it, values::type_name(it))));
         let mut returned = 0;
         while (job.write || !rows.truncated)
             && let Some(row) = result.next().await?
         {
-            let row = row.unwrap();
-            let cells = row.iter().zip(&*columns);
+            let cells = (0..row.len()).filter_map(|at| row.as_ref(at)).zip(&columns);
             if let Err(fault) = rows.push(
                 cells,
                 |(value, _)| values::size(value),
-                |out, (value, column)| values::write(out, value, column),
+                |out, (value, (column, kind))| values::write(out, value, column, kind),
             ) {
                 return Ok(Err(fault));
             }

@@ -23,7 +23,7 @@ pub(super) fn bound(param: &Param) -> Value {
     }
 }
 
-fn type_name(column: &mysql_async::Column) -> &'static str {
+pub(super) fn type_name(column: &mysql_async::Column) -> &'static str {
     use ColumnType::*;
     let is_binary = column.character_set() == BINARY;
     match column.column_type() {
@@ -66,7 +66,9 @@ pub(super) fn size(value: &Value) -> usize {
     if let Value::Bytes(bytes) = value { bytes.len() } else { 0 }
 }
 
-pub(super) fn write(out: &mut Vec<u8>, value: &Value, column: &mysql_async::Column) {
+/// `kind` is the column's [`type_name`], which is not worth finding again for each value.
+#[inline]
+pub(super) fn write(out: &mut Vec<u8>, value: &Value, column: &mysql_async::Column, kind: &str) {
     // As many digits as the column has. An expression may not say, and then shows all or none.
     let fraction = |micros: u32| match usize::from(column.decimals()) {
         digits @ 1..=6 => format!(".{micros:06}")[..=digits].to_owned(),
@@ -80,7 +82,7 @@ pub(super) fn write(out: &mut Vec<u8>, value: &Value, column: &mysql_async::Colu
         Value::Float(number) => cell::float(out, number),
         Value::Double(number) => cell::float(out, number),
         Value::Date(year, month, day, hour, minute, second, micros) => {
-            let (date, kind) = (format!("{year:04}-{month:02}-{day:02}"), type_name(column));
+            let date = format!("{year:04}-{month:02}-{day:02}");
             // Statements run in UTC. The zero date is no instant.
             let zone = if kind == "timestamp" && year > 0 { "+00:00" } else { "" };
             match kind {
@@ -99,7 +101,7 @@ pub(super) fn write(out: &mut Vec<u8>, value: &Value, column: &mysql_async::Colu
                 &format!("{sign}{hours:02}:{minute:02}:{second:02}{}", fraction(micros)),
             );
         }
-        Value::Bytes(ref bytes) => match type_name(column) {
+        Value::Bytes(ref bytes) => match kind {
             "binary" | "geometry" => cell::binary(out, bytes),
             // An expression's bits come as decimal digits, and a column's as they are stored.
             "bit"
@@ -112,8 +114,8 @@ pub(super) fn write(out: &mut Vec<u8>, value: &Value, column: &mysql_async::Colu
                 out,
                 bytes.iter().fold(0_u64, |bits, byte| bits << 8 | u64::from(*byte)),
             ),
-            "json" => cell::json(out, &String::from_utf8_lossy(bytes)),
-            _ => cell::text(out, &String::from_utf8_lossy(bytes)),
+            "json" => cell::json(out, &cell::decoded(bytes)),
+            _ => cell::text(out, &cell::decoded(bytes)),
         },
     }
 }

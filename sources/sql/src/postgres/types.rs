@@ -77,9 +77,7 @@ impl Form {
 
     pub fn write(&self, out: &mut Vec<u8>, value: Option<&[u8]>) {
         let Some(bytes) = value else { return cell::null(out) };
-        // The server checks what it sends, so this only borrows.
-        let text =
-            str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed);
+        let text = cell::decoded(bytes);
         match self.delimiter {
             None => self.scalar.write(out, &text),
             Some(delimiter) if text.starts_with('{') => self.write_array(out, &text, delimiter),
