@@ -1,5 +1,5 @@
-//! The SQL source over stdio, one call at a time: its time beside a bare driver's, and its CPU
-//! beside npm's DBHub. The database, the server and the client share every core.
+//! The SQL source over stdio: the time of one call beside a bare driver's, and its CPU beside npm's
+//! DBHub, under the same load as the rows for HTTP. Database, server and client share every core.
 
 use std::any::Any;
 use std::process::{Command, Stdio};
@@ -16,6 +16,7 @@ use crate::results::median;
 use crate::servers::{BINARY, DRIVER};
 use crate::stdio::{self, Client};
 use crate::workloads::{Method, Target, Workload};
+use crate::wrk::CONNECTIONS;
 
 const PEER: &str = "@bytebase/dbhub";
 const PEER_VERSION: &str = "2.1.0";
@@ -152,8 +153,16 @@ impl Case {
                 Figure::Time | Figure::DriverTime => {
                     median(self.load(&mut client, &call, duration)?).context("no calls")
                 }
-                Figure::Cpu | Figure::PeerCpu => process
-                    .cpu_per_reply(|| Ok(self.load(&mut client, &call, duration)?.len() as u64)),
+                Figure::Cpu | Figure::PeerCpu => {
+                    let last = email(FIRST_ID + self.rows - 1);
+                    let check = |reply: &str| {
+                        ensure!(reply.contains(&last), "not the rows: {reply:.300}");
+                        Ok(())
+                    };
+                    client.load_with(&call);
+                    client.load(CONNECTIONS.into(), WARM_UP, check)?;
+                    process.cpu_per_reply(|| client.load(CONNECTIONS.into(), duration, check))
+                }
             }
         })
     }

@@ -85,7 +85,7 @@ fn check_text(reply: &str) -> Result<()> {
 pub struct Client {
     requests: ChildStdin,
     replies: BufReader<Impatient>,
-    /// Those of echo.
+    /// Those of the call that [`Self::load`] makes: echo, unless it is given another.
     params: String,
     last_id: u64,
     line: String,
@@ -104,6 +104,10 @@ impl Client {
         Ok((result, replied_at))
     }
 
+    pub fn load_with(&mut self, params: &Value) {
+        self.params = params.to_string();
+    }
+
     /// Returns the time at which the reply came.
     fn echo_once(&mut self) -> Result<Instant> {
         self.send(1)?;
@@ -115,11 +119,11 @@ impl Client {
 
     /// Keeps `in_flight` calls open for `duration`, waits for the last, and counts the replies.
     /// That many requests must fit in the pipe, since nothing reads during a write.
-    fn load(
+    pub fn load(
         &mut self,
         in_flight: u64,
         duration: Duration,
-        check: fn(&str) -> Result<()>,
+        check: impl Fn(&str) -> Result<()>,
     ) -> Result<u64> {
         let deadline = Instant::now() + duration;
         let (mut open, mut replies) = (0, 0);
