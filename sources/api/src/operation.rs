@@ -7,6 +7,7 @@ use reqwest::header::HeaderName;
 use reqwest::{Method, StatusCode};
 use serde::Serialize;
 use serde_json::Value;
+use toolweir::protocol::json::Document;
 
 use crate::Binding;
 use crate::binding::Bound;
@@ -88,7 +89,8 @@ pub(crate) struct Parameter {
 }
 
 pub(crate) enum Input {
-    Argument(String),
+    /// Its name, and what to send if it is omitted.
+    Argument(String, Option<Document>),
     Bound(Bound),
 }
 

@@ -153,7 +153,8 @@ pub struct Endpoint {
     pub path: String,
     /// What it does.
     pub description: String,
-    /// A JSON Schema for each parameter. It may also have `in`, `required`, `style` and `explode`.
+    /// A JSON Schema for each parameter. It may also have `in`, `style` and `explode`. A parameter
+    /// is required unless it has a `default`, which is then sent, or `required` is false.
     pub params: BTreeMap<String, serde_json::Map<String, Value>>,
     /// The JSON Schema of its body, if it takes one.
     pub body: Option<Value>,

@@ -3,12 +3,13 @@
 use reqwest::header::HeaderName;
 use serde_json::{Value, json};
 
+use super::declared::SENT_DEFAULT;
 use super::reader::Arguments;
 use super::{Reader, elements, essence, members};
 use crate::binding::Bound;
 use crate::names::{self, are_alike};
 use crate::operation::{Format, Input, Parameter, Place, Style};
-use crate::prose;
+use crate::{json, prose};
 
 /// The pipeline takes this argument for itself.
 const KEY_ARGUMENT: &str = "idempotency_key";
@@ -125,8 +126,13 @@ impl<'d> Reader<'d> {
                 if !about.is_empty() {
                     schema["description"] = about.trim_end().into();
                 }
-                arguments.add(&argument, schema, place == Place::Path || node["required"] == true);
-                Input::Argument(argument)
+                let default = node.get(SENT_DEFAULT).and_then(|it| json::indexed(it).ok());
+                arguments.add(
+                    &argument,
+                    schema,
+                    (place == Place::Path || node["required"] == true) && default.is_none(),
+                );
+                Input::Argument(argument, default)
             }
         };
         all.push(Parameter { name: name.into(), place, format, input, is_structured });

@@ -61,7 +61,7 @@ pub(super) fn next_page<'o>(
     let (target, _) = links.find(|(_, parameters)| is_next(parameters))?;
     let url = Url::parse("http://relative.invalid").ok()?.join(target).ok()?;
     let argument = |parameter: &'o Parameter| {
-        let Input::Argument(argument) = &parameter.input else { return None };
+        let Input::Argument(argument, _) = &parameter.input else { return None };
         let mut values = url.query_pairs().filter(|(name, _)| *name == parameter.name);
         let (_, value) = values.next().filter(|_| parameter.place == Place::Query)?;
         // A list is the caller's own filter, which they have already.

@@ -10,7 +10,7 @@ use reqwest::header::{
 };
 use style::Escape;
 use toolweir::protocol::excerpt;
-use toolweir::protocol::json::JsonRef;
+use toolweir::protocol::json::{Document, JsonRef};
 use toolweir::{Caller, ToolError};
 
 use crate::description::Reserved;
@@ -99,10 +99,16 @@ impl Draft<'_> {
         apply: impl FnOnce(JsonRef<'_>) -> Result<(), String>,
     ) -> Result<(), ToolError> {
         let (name, applied) = match &parameter.input {
-            Input::Argument(name) => {
+            Input::Argument(name, default) => {
                 let bounded =
                     |value| style::check_size(&parameter.name, value).and_then(|()| apply(value));
-                (name, self.arguments.get(name).map_or(Ok(()), bounded))
+                (
+                    name,
+                    self.arguments
+                        .get(name)
+                        .or(default.as_ref().map(Document::root))
+                        .map_or(Ok(()), bounded),
+                )
             }
             Input::Bound(bound) => (&parameter.name, apply(bound.value(self.caller)?.root())),
         };
@@ -171,7 +177,7 @@ impl Draft<'_> {
             return Ok(());
         }
         for (name, text) in style::pairs(own, value, *format, escape)? {
-            if name != *own && matches!(parameter.input, Input::Argument(_)) {
+            if name != *own && matches!(parameter.input, Input::Argument(..)) {
                 self.check_own_name(&name, parameter)?;
             }
             if escape == Escape::None && (text.contains(';') || name.contains([';', '='])) {

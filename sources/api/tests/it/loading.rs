@@ -225,7 +225,7 @@ async fn above_forty_operations_are_searched_for() {
 #[tokio::test]
 async fn endpoints_can_be_declared_without_a_description() {
     let mut rig = Rig::new(json!({}));
-    let params = json!({ "id": { "type": "integer" }, "q": { "type": "string", "required": true }, "X-Why": { "in": "header" } });
+    let params = json!({ "id": { "type": "integer" }, "q": { "type": "string" }, "X-Why": { "in": "header", "default": "b" }, "r": { "required": false } });
     let (method, path, params) =
         ("put".into(), "/notes/{id}?v=2".into(), serde_json::from_value(params).unwrap());
     let endpoint = Endpoint {
@@ -236,9 +236,7 @@ async fn endpoints_can_be_declared_without_a_description() {
         ..Endpoint::default()
     };
     (rig.api.spec, rig.api.endpoints) = (None, [("save".into(), endpoint)].into());
-    let sent = rig
-        .sent("api_save", json!({ "id": "3", "q": "a", "X-Why": "b", "body": { "k": 1 } }))
-        .await;
+    let sent = rig.sent("api_save", json!({ "id": "3", "q": "a", "body": { "k": 1 } })).await;
     assert_eq!(
         (&*sent.method, &*sent.path, sent.header("x-why"), &*sent.text()),
         ("PUT", "/v1/notes/3?v=2&q=a", Some("b"), r#"{"k":1}"#)
