@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 use toolweir_protocol::notification::Change;
 use toolweir_protocol::{Discovery, ErrorKind, Implementation, RpcError, ServerCapabilities};
 
@@ -35,6 +36,7 @@ struct Inner {
     sealer: Sealer,
     load: Load,
     limiter: Limiter,
+    closing: Mutex<CancellationToken>,
     has_tenants: AtomicBool,
 }
 
@@ -81,6 +83,7 @@ impl Engine {
             sealer: Sealer::new(&identity.name, Arc::clone(store), &settings.sealing_keys),
             load: Load::default(),
             limiter: Limiter::new(&settings.limits),
+            closing: Mutex::default(),
             has_tenants: AtomicBool::new(false),
             settings,
         })))
@@ -226,6 +229,15 @@ impl Engine {
             .chain(catalog.unlisted.iter())
             .map(|tool| tool.item.operation.timeout)
             .fold(self.limits().timeout, Ord::max)
+    }
+
+    /// Tells the calls in progress that watch [`Closing`](crate::handler::Closing) to stop.
+    pub fn close_calls(&self) {
+        std::mem::take(&mut *self.0.closing.lock()).cancel();
+    }
+
+    pub(crate) fn closing(&self) -> CancellationToken {
+        self.0.closing.lock().clone()
     }
 
     /// Waits for the effects that have started, those whose clients have gone included, and says

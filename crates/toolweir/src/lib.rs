@@ -29,8 +29,8 @@ pub use server::Server;
 pub use signal::shutdown_signal;
 pub use toolweir_core::audit::AuditLog;
 pub use toolweir_core::handler::{
-    Args, Ask, Cancellation, Commit, Guard, Handle, HandleKind, Handles, Held, Json, Log, Page,
-    Partial, Progress, ResourcePage, State, Unlisted, Uri, Writes,
+    Args, Ask, Cancellation, Closing, Commit, Guard, Handle, HandleKind, Handles, Held, Json, Log,
+    Page, Partial, Progress, ResourcePage, State, Unlisted, Uri, Writes,
 };
 pub use toolweir_core::{
     Builder, Caller, Changes, Edit, Error, Following, Item, Limits, Owner, Per, Prompt, Rate,

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use serde_json::{Map, Value, json};
-use toolweir::ToolError;
+use serde_json::{Map, Value};
+use toolweir::{Tool, ToolError};
 
 use crate::backend::{Author, Backend};
 use crate::param::Param;
@@ -39,8 +39,7 @@ enum Reading {
 #[derive(Clone, Default)]
 pub(crate) struct Params {
     origins: BTreeMap<String, Origin>,
-    properties: Map<String, Value>,
-    required: Vec<String>,
+    properties: BTreeMap<String, Map<String, Value>>,
 }
 
 /// A statement, with an origin for each of its slots.
@@ -64,7 +63,7 @@ impl Params {
         if name.starts_with("caller_") || name == "idempotency_key" {
             return Err("that name is reserved, and cannot be an argument");
         }
-        let mut schema = schema
+        let schema = schema
             .as_object()
             .ok_or("it must be a JSON Schema, such as { type = \"string\" }")?
             .clone();
@@ -76,15 +75,6 @@ impl Params {
             self.origins.insert(name.into(), Origin::Claim(claim.into()));
             return Ok(());
         }
-        let said = schema.get("required").and_then(Value::as_bool);
-        said.inspect(|_| drop(schema.remove("required")));
-        if said.unwrap_or(!schema.contains_key("default")) {
-            self.required.push(name.into());
-        }
-        // Some hosts refuse every tool for one array without it.
-        if schema.get("type").is_some_and(|it| it == "array") {
-            schema.entry("items").or_insert(json!({}));
-        }
         let default = schema.get("default").map_or(Param::Null, Param::from);
         let says = |keyword, value: &str| schema.get(keyword).is_some_and(|it| it == value);
         let reading = match (says("contentEncoding", "base64"), says("type", "number")) {
@@ -93,7 +83,7 @@ impl Params {
             _ => Reading::AsWritten,
         };
         self.origins.insert(name.into(), Origin::Argument { default, reading });
-        self.properties.insert(name.into(), schema.into());
+        self.properties.insert(name.into(), schema);
         Ok(())
     }
 
@@ -108,11 +98,7 @@ impl Params {
     }
 
     pub fn schema(&self) -> Value {
-        let mut schema = json!({ "type": "object", "properties": self.properties, "additionalProperties": false });
-        if !self.required.is_empty() {
-            schema["required"] = json!(self.required);
-        }
-        schema
+        Tool::schema_of_params(self.properties.clone())
     }
 
     pub fn arguments(&self) -> impl Iterator<Item = &String> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use toolweir_protocol::headers::MirroredParam;
 use toolweir_protocol::json::{Document, MAX_DEPTH};
 use toolweir_protocol::{ToolInfo, ToolResult};
@@ -103,6 +103,32 @@ impl Tool {
         exact: impl FnOnce() -> Value + Send + 'static,
     ) -> Self {
         Self { exact_schema: Some(Box::new(exact)), ..self.input_schema(listed) }
+    }
+
+    /// An input schema with these parameters and no others. Each is required unless it has a
+    /// `default`, or says `required = false`.
+    pub fn schema_of_params(
+        params: impl IntoIterator<Item = (String, Map<String, Value>)>,
+    ) -> Value {
+        let (mut properties, mut required) = (Map::new(), Vec::new());
+        for (name, mut schema) in params {
+            let said = schema.get("required").and_then(Value::as_bool);
+            said.inspect(|_| drop(schema.remove("required")));
+            if said.unwrap_or(!schema.contains_key("default")) {
+                required.push(name.clone());
+            }
+            // Some hosts refuse every tool for one array without it.
+            if schema.get("type").is_some_and(|it| it == "array") {
+                schema.entry("items").or_insert(json!({}));
+            }
+            properties.insert(name, schema.into());
+        }
+        let mut schema =
+            json!({ "type": "object", "properties": properties, "additionalProperties": false });
+        if !required.is_empty() {
+            schema["required"] = required.into();
+        }
+        schema
     }
 
     /// Says why a server with these limits could not enforce `schema`.

@@ -125,6 +125,25 @@ impl FromCall for Cancellation {
     }
 }
 
+/// Tells an effect that the server wants to exit, and is waiting for it.
+///
+/// An effect is waited for up to its time limit. One that is long, and safe to stop, watches this.
+#[derive(Debug, Clone)]
+pub struct Closing(CancellationToken);
+
+impl Closing {
+    /// Waits until stdio has ended, and calls have had their three seconds.
+    pub async fn begun(&self) {
+        self.0.cancelled().await;
+    }
+}
+
+impl FromCall for Closing {
+    fn from_call(call: &Call<'_>) -> Result<Self, ToolError> {
+        Ok(Self(call.engine.closing()))
+    }
+}
+
 /// The address that a resource handler was asked for.
 #[derive(Debug, Clone)]
 pub struct Uri(pub String);

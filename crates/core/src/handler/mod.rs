@@ -21,7 +21,7 @@ pub use ask::Ask;
 pub(crate) use commit::Work;
 pub use commit::{Commit, Plan, Writes};
 pub(crate) use dialogue::{Dialogue, Earlier};
-pub use extract::{Args, Cancellation, Page, Partial, State, Uri};
+pub use extract::{Args, Cancellation, Closing, Page, Partial, State, Uri};
 use futures_util::future::{BoxFuture, FutureExt};
 pub use guard::Guard;
 pub use handles::{Handle, HandleKind, Handles, Held};

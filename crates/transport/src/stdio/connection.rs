@@ -1,5 +1,6 @@
 //! Dispatching the messages of one stdio client.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
@@ -220,12 +221,18 @@ impl Connection {
         self.winding_down.cancel();
         self.output.flush();
         let all_done = async || tokio::time::timeout(grace, self.tasks.wait()).await.is_ok();
-        // An effect is waited for in any case, so its client may as well get its result.
-        if !(all_done().await || (self.engine.settle().await && all_done().await)) {
-            self.out_of_time.cancel();
-            self.tasks.wait().await;
+        let mut finishing = pin!(async {
+            // An effect is waited for in any case, so its client may as well get its result.
+            if !(all_done().await || (self.engine.settle().await && all_done().await)) {
+                self.out_of_time.cancel();
+                self.tasks.wait().await;
+            }
+            self.engine.settle().await;
+        });
+        if tokio::time::timeout(grace, &mut finishing).await.is_err() {
+            self.engine.close_calls();
+            finishing.await;
         }
-        self.engine.settle().await;
     }
 }
 
