@@ -4,6 +4,7 @@ mod args;
 mod caller;
 mod commands;
 mod config;
+mod confinement;
 mod failure;
 mod http;
 mod print;
@@ -16,23 +17,26 @@ use std::process::ExitCode;
 use args::{Cli, Command};
 use clap::Parser;
 use failure::Failure;
-use setup::Setup;
+use setup::{Purpose, Setup};
 use tokio::runtime::Builder;
+use toolweir_commands::Helper;
 use tracing::level_filters::LevelFilter;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    run(Cli::parse().command).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    let helper = Helper::enter();
+    run(Cli::parse().command, helper).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
 
-fn run(command: Command) -> Result<(), Failure> {
+fn run(command: Command, helper: Option<Helper>) -> Result<(), Failure> {
     start_log()?;
     match command {
         Command::Demo => commands::demo::run(),
         Command::Serve { sources, http } => {
-            let mut setup = with_warnings(Setup::new(&sources, http)?);
+            let purpose = http.map_or(Purpose::Local, Purpose::Http);
+            let mut setup = with_warnings(Setup::new(&sources, purpose, helper)?);
             let _live = setup.sources.follow(&setup.server)?;
             // One client gains less from more threads than it loses by waking them.
             let runtime = if http.is_some() {
@@ -43,16 +47,17 @@ fn run(command: Command) -> Result<(), Failure> {
             on(runtime, setup, async |it| commands::serve::run(it, http).await)
         }
         Command::List { sources, json } => {
-            let setup = with_warnings(Setup::new(&sources, None)?);
+            let setup = with_warnings(Setup::new(&sources, Purpose::List, helper)?);
             on(Builder::new_current_thread(), setup, async |it| commands::list::run(it, json).await)
         }
-        Command::Call { sources, call } => {
-            on(Builder::new_current_thread(), Setup::new(&sources, None)?, async |it| {
-                commands::call::run(it, call).await
-            })
-        }
+        Command::Call { sources, call } => on(
+            Builder::new_current_thread(),
+            Setup::new(&sources, Purpose::Local, helper)?,
+            async |it| commands::call::run(it, call).await,
+        ),
         Command::Check { sources, json } => {
-            let setup = commands::check::configured(Setup::new(&sources, None), json)?;
+            let setup =
+                commands::check::configured(Setup::new(&sources, Purpose::Check, helper), json)?;
             on(Builder::new_current_thread(), setup, async |it| {
                 commands::check::run(it, json).await
             })
@@ -62,6 +67,12 @@ fn run(command: Command) -> Result<(), Failure> {
 
 fn with_warnings(setup: Setup) -> Setup {
     setup.sources.problems().for_each(|problem| tracing::warn!("{problem}"));
+    for (name, problem) in setup.sources.commands.iter().flat_map(|it| it.problems()) {
+        tracing::warn!("{name}: {problem}");
+    }
+    if let Some(gap) = setup.confinement.as_ref().and_then(|it| it.gap.as_ref()) {
+        tracing::debug!("the server is not wholly confined: {gap}");
+    }
     for api in setup.sources.apis() {
         let (name, census) = (api.name(), api.census());
         if census.base_url.is_none() {

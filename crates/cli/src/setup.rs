@@ -8,15 +8,27 @@ use etcetera::BaseStrategy;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use toolweir::auth::Bearer;
 use toolweir::store::{Batch, Store};
-use toolweir::{AuditLog, Builder, Caller, Callers, Client, Scopes, Server};
+use toolweir::{AuditLog, Builder, Caller, Callers, Client, Scopes, Server, Tls};
+use toolweir_commands::{Commands, Helper};
 
 use crate::config::{Config, Stored};
+use crate::confinement::{Confinement, Places};
 use crate::http::{Http, is_loopback};
 use crate::sources::{Own, Sources};
 use crate::telemetry::Telemetry;
 use crate::{Failure, args, caller};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// What a server is set up for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Http(SocketAddr),
+    /// Stdio, or one call.
+    Local,
+    Check,
+    List,
+}
 
 pub struct Setup {
     pub server: Server,
@@ -29,25 +41,31 @@ pub struct Setup {
     pub audit: AuditLog,
     pub telemetry: Telemetry,
     pub sources: Sources,
+    /// What the process may reach, if it was to be confined.
+    pub confinement: Option<Confinement>,
     config: Config,
 }
 
 impl Setup {
-    /// `address` is where the server is to listen, if anywhere.
-    pub fn new(flags: &args::Sources, address: Option<SocketAddr>) -> Result<Self, Failure> {
+    /// This may confine the process, so it must not have other threads yet.
+    pub fn new(
+        flags: &args::Sources,
+        purpose: Purpose,
+        helper: Option<Helper>,
+    ) -> Result<Self, Failure> {
         let config = flags.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
-        let in_state_folder = |file: &str| match &flags.state_dir {
-            Some(folder) => Ok(folder.join(file)),
-            None => state_folder(config.name()).map(|folder| folder.join(file)),
-        };
+        let state = || flags.state_dir.clone().map_or_else(|| state_folder(config.name()), Ok);
+        let in_state_folder = |file: &str| state().map(|folder| folder.join(file));
+        let is_local = !matches!(purpose, Purpose::Http(address) if !is_loopback(address));
         let Stored { store, name: store_name, file: store_file } =
             config.store(|| in_state_folder("store.db"))?;
-        let (audit, audit_file) = config.audit_log(|| match address.is_none_or(is_loopback) {
+        let (audit, audit_file) = config.audit_log(|| match is_local {
             // A user with no home folder needs none once the config has named its store.
             true => Ok(in_state_folder("audit.jsonl").ok()),
             false => Ok(None),
         })?;
-        let files = [flags.config.clone(), store_file, audit_file].into_iter().flatten();
+        let files =
+            [flags.config.clone(), store_file.clone(), audit_file.clone()].into_iter().flatten();
         let own = Own {
             files: files.chain(config.secret_files()).collect(),
             // Other servers' state is no less private.
@@ -56,7 +74,16 @@ impl Setup {
                 .flatten()
                 .collect(),
         };
-        let sources = Sources::open(flags, &config, &store, &own)?;
+        let sources = Sources::open(flags, &config, &store, &own, helper)?;
+        if purpose == Purpose::Check {
+            config.tls_files()?.map(|(cert, key)| Tls::from_files(cert, key)).transpose()?;
+        }
+        if purpose != Purpose::List {
+            sources.commands.iter().try_for_each(Commands::start)?;
+        }
+        let places = Places { state: state().ok(), store: store_file, audit: audit_file };
+        let confinement = matches!(purpose, Purpose::Local | Purpose::Check)
+            .then(|| Confinement::enter(&config, &sources, &places));
         let telemetry = Telemetry::new(&config, config.name(), VERSION)?;
         let builder = (with_sources(&config, &sources, &store).rules(config.rules()?))
             .sealing_keys(config.sealing_keys()?)
@@ -76,7 +103,18 @@ impl Setup {
             server.expect_tenants()?;
         }
         let http = Http::new(&config, &server, callers)?;
-        Ok(Self { server, caller, http, store, store_name, audit, telemetry, sources, config })
+        Ok(Self {
+            server,
+            caller,
+            http,
+            store,
+            store_name,
+            audit,
+            telemetry,
+            sources,
+            confinement,
+            config,
+        })
     }
 
     /// Writes to the store, and says what went wrong if it could not.
@@ -105,6 +143,7 @@ impl Setup {
         for database in &self.sources.databases {
             database.settle().await;
         }
+        self.sources.commands.iter().for_each(Commands::stop);
     }
 }
 

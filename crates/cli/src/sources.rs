@@ -7,6 +7,7 @@ use std::sync::Arc;
 use toolweir::store::Store;
 use toolweir::{Builder, Item, Server};
 use toolweir_api::{Api, Service};
+use toolweir_commands::{Commands, Helper, Reserved};
 use toolweir_files::{Files, Folder};
 use toolweir_git::Repo;
 use toolweir_notes::Notes;
@@ -26,9 +27,12 @@ pub struct Own {
 pub struct Sources {
     pub names: BTreeSet<String>,
     pub databases: Vec<Sql>,
+    pub commands: Option<Commands>,
+    pub folders: Vec<Files>,
+    pub repos: Vec<Repo>,
+    /// The folders of prompts and skills.
+    pub live_folders: Vec<PathBuf>,
     notes: Option<Notes>,
-    folders: Vec<Files>,
-    repos: Vec<Repo>,
     apis: Vec<Service>,
     prompts: Option<Prompts>,
     skills: Option<Skills>,
@@ -40,6 +44,7 @@ impl Sources {
         config: &Config,
         store: &Arc<dyn Store>,
         own: &Own,
+        helper: Option<Helper>,
     ) -> Result<Self, Failure> {
         let flagged = |name, root: &Option<PathBuf>| root.as_ref().map(|it| Folder::new(name, it));
         let prompts = Vec::from_iter(
@@ -62,12 +67,20 @@ impl Sources {
             sources.add_name(database.name())?;
             sources.databases.push(database);
         }
+        sources.live_folders = prompts.iter().chain(&skills).map(|it| it.root().into()).collect();
+        // A prompt that is written would be served at once, as instructions. A description says
+        // where a credential is sent.
+        let frozen =
+            sources.live_folders.iter().chain(sources.apis.iter().flat_map(Service::files));
+        let frozen = Vec::from_iter(frozen.cloned());
+        let limits = config.limits.limits();
+        let commands = config.commands(|| own.reserved(&frozen))?;
+        if !commands.is_empty() {
+            commands.iter().try_for_each(|it| sources.add_name(&it.name))?;
+            sources.commands = Some(Commands::new(commands, helper, &limits)?);
+        }
         for (folder, git) in folders.chain(config.file_folders()?) {
-            // What is written there would be served at once, as instructions.
-            let live = prompts.iter().chain(&skills).map(Folder::root);
-            // A description says where a credential is sent.
-            let live = live.chain(sources.apis.iter().flat_map(Service::files).map(|it| &**it));
-            let files = live.fold(own.hidden_from(folder), Folder::read_only).open()?;
+            let files = frozen.iter().fold(own.hidden_from(folder), Folder::read_only).open()?;
             sources.add_name(files.name())?;
             match git {
                 true => sources.repos.push(Repo::new(files)?),
@@ -81,7 +94,6 @@ impl Sources {
             sources.notes =
                 Some(max_note.into_iter().fold(Notes::new(Arc::clone(store)), Notes::max_note));
         }
-        let limits = config.limits.limits();
         let hidden = |folders: Vec<Folder>| folders.into_iter().map(|it| own.hidden_from(it));
         if !prompts.is_empty() {
             sources.prompts = Some(Prompts::load(hidden(prompts), &sources.items(), &limits)?);
@@ -107,6 +119,7 @@ impl Sources {
             .chain(self.folders.iter().flat_map(Files::items))
             .chain(self.repos.iter().flat_map(Repo::items))
             .chain(self.apis.iter().flat_map(Service::items))
+            .chain(self.commands.iter().flat_map(Commands::items))
             .chain(self.prompts.iter().flat_map(Prompts::items))
             .chain(self.skills.iter().flat_map(Skills::items))
             .collect()
@@ -150,6 +163,14 @@ fn apis(flags: &args::Sources, config: &Config) -> Result<Vec<Service>, Failure>
 }
 
 impl Own {
+    fn reserved(&self, frozen: &[PathBuf]) -> Reserved {
+        let mut reserved = Reserved::default();
+        self.files.iter().for_each(|it| reserved.hide_with_namesakes(it));
+        self.folders.iter().for_each(|it| reserved.hide(it));
+        frozen.iter().for_each(|it| reserved.freeze(it));
+        reserved
+    }
+
     fn hidden_from(&self, folder: Folder) -> Folder {
         let folder = self.files.iter().fold(folder, Folder::protect_file);
         self.folders.iter().fold(folder, Folder::protect_folder)

@@ -47,6 +47,12 @@ impl Settings {
         self.mode >= Mode::VerifyCa
     }
 
+    /// The files that it names.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let identity = self.identity.iter().flat_map(|(certificate, key)| [certificate, key]);
+        self.authorities.iter().chain(&self.added_authorities).chain(identity).cloned().collect()
+    }
+
     /// The certificates of the authorities to trust.
     pub fn trusted(&self) -> Result<Vec<CertificateDer<'static>>, String> {
         let is_usable = |it: &CertificateDer<'_>| RootCertStore::empty().add(it.clone()).is_ok();

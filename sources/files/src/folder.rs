@@ -150,6 +150,11 @@ impl Files {
         self.0.root.base()
     }
 
+    /// Whether it has the tools that write and edit.
+    pub fn is_writable(&self) -> bool {
+        self.0.write
+    }
+
     /// Whether each tenant has a folder of its own.
     pub fn is_per_tenant(&self) -> bool {
         self.0.root.is_per_tenant()

@@ -23,6 +23,8 @@ pub(crate) struct Root {
     base: PathBuf,
     /// The name with `{tenant}` in it, and the path below that.
     below: Option<(String, PathBuf)>,
+    /// The identity that the base had at the start.
+    first: (u64, u64),
     is_local: OnceLock<bool>,
     last: RwLock<Option<OpenBase>>,
 }
@@ -50,9 +52,16 @@ impl Root {
         {
             return Err(problem(&"{tenant} may stand in one name only, with no `..` after it"));
         }
-        Dir::open_ambient_dir(&base, ambient_authority())
+        let first = Dir::open_ambient_dir(&base, ambient_authority())
+            .and_then(|it| it.dir_metadata())
             .map_err(|error| format!("cannot open the folder {}: {error}", base.display()))?;
-        Ok(Self { base, below, is_local: OnceLock::new(), last: RwLock::default() })
+        Ok(Self {
+            base,
+            below,
+            first: identity(&first),
+            is_local: OnceLock::new(),
+            last: RwLock::default(),
+        })
     }
 
     pub fn is_per_tenant(&self) -> bool {
@@ -71,7 +80,6 @@ impl Root {
     /// The base, open, and its path without links. One `stat` tells whether the last one still
     /// holds, so that a link to the current release can be swapped.
     fn current_base(&self) -> io::Result<(Arc<Dir>, PathBuf)> {
-        let identity = |it: &Metadata| (it.dev(), it.ino());
         let now = cfg!(unix).then(|| self.base.metadata()).transpose()?;
         let now = now.map(|it| identity(&Metadata::from_just_metadata(it)));
         if let Some(last) = self.last.read().as_ref().filter(|it| Some(it.identity) == now) {
@@ -80,6 +88,12 @@ impl Root {
         let path = self.base.canonicalize()?;
         let folder = Arc::new(Dir::open_ambient_dir(&path, ambient_authority())?);
         let identity = identity(&folder.dir_metadata()?);
+        // A confined process has rights to the folder that was there, and not to its name.
+        if identity != self.first
+            && path.read_dir().is_err_and(|it| it.kind() == ErrorKind::PermissionDenied)
+        {
+            return Err(io::Error::other("it has been replaced, so the server must be restarted"));
+        }
         *self.last.write() =
             Some(OpenBase { identity, folder: Arc::clone(&folder), path: path.clone() });
         Ok((folder, path))
@@ -112,6 +126,10 @@ impl fmt::Display for Root {
         let below = self.below.as_ref().map(|(name, rest)| self.base.join(name).join(rest));
         below.as_ref().unwrap_or(&self.base).display().fmt(f)
     }
+}
+
+fn identity(metadata: &Metadata) -> (u64, u64) {
+    (metadata.dev(), metadata.ino())
 }
 
 /// Creates a folder, unless there is something by that name.

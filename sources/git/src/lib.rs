@@ -28,6 +28,7 @@ mod tree;
 mod walk;
 mod work_tree;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use locate::Location;
@@ -56,6 +57,18 @@ impl Repo {
                 .map_err(|it| problem(format!("{}: {it}", view.root().display())))?;
         }
         Ok(Self { files, paused: Arc::default() })
+    }
+
+    /// Its folder.
+    pub fn files(&self) -> &Files {
+        &self.files
+    }
+
+    /// The folders that it reads: its own, the top of its work tree, and the repository's.
+    pub fn folders(&self) -> Vec<PathBuf> {
+        let around = Location::around(self.files.root()).into_iter();
+        let around = around.flat_map(|it| [it.top, it.git_dir, it.common_dir]);
+        around.chain([self.files.root().into()]).collect()
     }
 
     /// The folder's items and the tools for its history, to add to a server.

@@ -86,9 +86,28 @@ impl Fault {
 }
 
 /// One database, which it does not touch until it is asked to connect.
+/// What a database needs of the machine, for a server that confines itself.
+#[derive(Debug, Clone)]
+pub enum Need {
+    /// A SQLite file, in whose path `{tenant}` may stand.
+    File {
+        /// Where it is.
+        path: PathBuf,
+        /// Whether files are made beside it, as even reading does in WAL mode.
+        writes_folder: bool,
+    },
+    /// The network.
+    Server {
+        /// The certificates and keys that are read for a connection.
+        tls_files: Vec<PathBuf>,
+    },
+}
+
 pub(crate) trait Driver: Send + Sync {
     /// Where it is and as whom it is used, without any password.
     fn address(&self) -> String;
+
+    fn need(&self) -> Need;
 
     fn catalog(&self) -> &'static Catalog;
 

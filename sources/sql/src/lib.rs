@@ -41,5 +41,8 @@ mod statement;
 mod tools;
 mod visit;
 
+pub use driver::Need;
 pub use settings::{Database, Declared};
 pub use source::{Checked, Sql};
+#[cfg(feature = "sqlite")]
+pub use sqlite::keep_temporary_files_in;

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 
 use crate::dialect::Dialect;
-use crate::driver::{Catalog, Demands, Driver, Fault};
+use crate::driver::{Catalog, Demands, Driver, Fault, Need};
 use crate::pool::Pool;
 use crate::settings::Urls;
 
@@ -21,6 +21,7 @@ pub(crate) struct Places {
     pub catalog: &'static Catalog,
     /// Where they are, without any password.
     pub address: String,
+    pub needs: Vec<Need>,
     pub stopping: TaskTracker,
     pools: Pools,
 }
@@ -48,9 +49,11 @@ impl Places {
         let stopping = TaskTracker::new();
         stopping.close();
         let pool = |driver| Pool::new(driver, size, stopping.clone());
+        let mut needs = Vec::new();
         let (dialect, catalog, address, pools) = match urls {
             Urls::One(url) => {
                 let (dialect, driver) = driver(url, &demands)?;
+                needs.push(driver.need());
                 let (catalog, address) = (driver.catalog(), driver.address());
                 let pools = match url.contains(TENANT) {
                     false => Pools::One(pool(driver)),
@@ -74,6 +77,7 @@ impl Places {
                             "{tenant}: another tenant has the same database and role"
                         ));
                     }
+                    needs.push(driver.need());
                     pools.insert(tenant.clone(), pool(driver));
                 }
                 let (dialect, catalog) = kind.ok_or("no tenant has a URL")?;
@@ -82,7 +86,7 @@ impl Places {
                 (dialect, catalog, Vec::from_iter(servers).join(" "), Pools::Listed(pools))
             }
         };
-        Ok(Self { dialect, catalog, address, stopping, pools })
+        Ok(Self { dialect, catalog, address, needs, stopping, pools })
     }
 
     pub fn pool(&self, tenant: Option<&str>) -> Result<Arc<Pool>, Fault> {

@@ -7,7 +7,7 @@ use toolweir::{Error, Item};
 
 use crate::backend::Backend;
 use crate::binding::{Bound, TENANT};
-use crate::driver::{Demands, Fault};
+use crate::driver::{Demands, Fault, Need};
 use crate::places::Places;
 use crate::resources::Readable;
 use crate::settings::{Database, Declared};
@@ -130,6 +130,11 @@ impl Sql {
     /// Where the database is, without any password.
     pub fn address(&self) -> &str {
         &self.backend.places.address
+    }
+
+    /// What its databases need of the machine.
+    pub fn needs(&self) -> impl Iterator<Item = Need> {
+        self.backend.places.needs.iter().cloned()
     }
 
     /// The tools and resources, to add to a server.

@@ -2,14 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
+use std::path::PathBuf;
 
 use serde::Serialize;
 use serde_json::json;
 use toolweir::{Caller, Client, Scopes};
 use toolweir_api::{Census, Service};
+use toolweir_commands::{Network, Reach};
 use toolweir_prompts::Problem;
 use toolweir_sql::Checked;
 
+use crate::confinement::Confinement;
 use crate::print::{self, BOLD, inert};
 use crate::{Failure, Setup};
 
@@ -20,11 +23,12 @@ pub const NO_BASE_URL: &str =
     "the description names no host, so calls will fail; give --base-url, or set base_url";
 
 #[derive(Serialize)]
-struct Report {
+struct Report<'a> {
     ok: bool,
     server: String,
     store: PlaceReport,
     audit: PlaceReport,
+    rights: Option<&'a Confinement>,
     sources: BTreeMap<String, SourceReport>,
     tokens: usize,
 }
@@ -49,11 +53,12 @@ struct SourceReport {
     problems: Vec<Problem>,
     #[serde(flatten)]
     api: Option<Census>,
+    #[serde(flatten)]
+    command: Option<toolweir_commands::Checked>,
 }
 
 /// Schemas and rules need no step of their own: a server with a bad one does not build.
 pub fn configured(setup: Result<Setup, Failure>, as_json: bool) -> Result<Setup, Failure> {
-    let setup = setup.and_then(|setup| setup.http.tls().map(|_| setup));
     if let (Err(Failure::Usage(error)), true) = (&setup, as_json) {
         print::json(&json!({ "ok": false, "error": error }))?;
     }
@@ -72,8 +77,9 @@ pub async fn run(setup: &Setup, as_json: bool) -> Result<(), Failure> {
     let ok = store.ok && audit.ok && apis_ok && setup.sources.problems().next().is_none();
     let mut databases = sources.values().flat_map(|it| it.databases.iter().flatten());
     let ok = ok && databases.all(|it| it.errors.is_empty());
-    let server = setup.server.name().into();
-    let report = Report { ok, server, store, audit, sources, tokens };
+    let ok = ok && sources.values().flat_map(|it| &it.command).all(|it| it.error.is_none());
+    let (server, rights) = (setup.server.name().into(), setup.confinement.as_ref());
+    let report = Report { ok, server, store, audit, rights, sources, tokens };
     if as_json { print::json(&report) } else { show(&report) }?;
     if report.ok { Ok(()) } else { Err(Failure::Reported) }
 }
@@ -100,7 +106,12 @@ async fn source(setup: &Setup, inspector: &Client, name: &str) -> Result<SourceR
         Some(source) => Some(source.check(setup.caller.tenant()).await),
         None => None,
     };
+    let command = match &setup.sources.commands {
+        Some(commands) => commands.check(name).await,
+        None => None,
+    };
     Ok(SourceReport {
+        command,
         databases,
         tools: tools.len(),
         templates: templates.len(),
@@ -112,13 +123,16 @@ async fn source(setup: &Setup, inspector: &Client, name: &str) -> Result<SourceR
     })
 }
 
-fn show(report: &Report) -> std::io::Result<()> {
+fn show(report: &Report<'_>) -> std::io::Result<()> {
     let out = &mut print::stdout();
     let mut row =
         |label: &str, text: &str| writeln!(out, "{BOLD}{label:7}{BOLD:#} {}", inert(text));
     row("server", &report.server)?;
     for (label, place) in [("store", &report.store), ("audit", &report.audit)] {
         row(label, place.error.as_ref().unwrap_or(&place.path))?;
+    }
+    for (line, at) in report.rights.into_iter().flat_map(rights_lines).zip(0..) {
+        row(if at == 0 { "rights" } else { "" }, &line)?;
     }
     let count = |(number, noun): (usize, &str)| {
         format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
@@ -135,6 +149,7 @@ fn show(report: &Report) -> std::io::Result<()> {
         let counts = if counts.is_empty() { "nothing".into() } else { counts.join(", ") };
         row(name, &format!("{counts}; about {} tokens", it.tokens))?;
         it.api.iter().flat_map(api_lines).try_for_each(|line| row("", &line))?;
+        it.command.iter().flat_map(command_lines).try_for_each(|line| row("", &line))?;
         if it.databases.as_ref().is_some_and(Vec::is_empty) {
             row("", "no database was checked; name a tenant with TOOLWEIR_TENANT")?;
         }
@@ -163,4 +178,48 @@ fn api_lines(census: &Census) -> Vec<String> {
     let skipped =
         skipped.iter().map(|it| format!("skipped {} ({}): {}", it.operation, it.route, it.reason));
     [counts, place].into_iter().chain(skipped).collect()
+}
+
+fn rights_lines(rights: &Confinement) -> Vec<String> {
+    let Confinement { confined, gap, read, write, network, .. } = rights;
+    let gap = gap.iter().map(|gap| format!("not confined: {gap}"));
+    if !confined {
+        return gap.collect();
+    }
+    let network =
+        if *network { "uses the network, and reads the system's folders" } else { "no network" };
+    let first = format!("on stdio, confined: starts no program; {network}");
+    [first].into_iter().chain(paths("reads", read)).chain(paths("writes", write)).collect()
+}
+
+fn command_lines(command: &toolweir_commands::Checked) -> Vec<String> {
+    let toolweir_commands::Checked { program, cwd, effect, sandbox, error } = command;
+    let kind = if *effect { "an effect" } else { "a read" };
+    let runs = |it: &PathBuf| format!("{kind}; runs {} in {}", it.display(), cwd.display());
+    let mut lines = Vec::from_iter(program.iter().map(runs));
+    match sandbox {
+        _ if error.is_some() => lines.extend(error.clone()),
+        None => lines.push("no sandbox: it can do all that this user can".into()),
+        Some(Reach { read, write, except, network }) => {
+            let network = match network {
+                Network::None => "no network",
+                Network::Ip => "uses the network",
+                Network::All => "uses the network and Unix sockets",
+            };
+            lines.push(format!(
+                "in a sandbox, with the system's folders and a temporary one; {network}"
+            ));
+            lines.extend(
+                [paths("reads", read), paths("writes", write), paths("but not", except)]
+                    .into_iter()
+                    .flatten(),
+            );
+        }
+    }
+    lines
+}
+
+fn paths(label: &str, paths: &[PathBuf]) -> Option<String> {
+    let shown = Vec::from_iter(paths.iter().map(|it| it.display().to_string()));
+    (!shown.is_empty()).then(|| format!("{label} {}", shown.join(", ")))
 }

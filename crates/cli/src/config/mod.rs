@@ -2,6 +2,7 @@
 
 mod api;
 mod auth;
+mod commands;
 mod file;
 mod limits;
 mod policy;
@@ -44,6 +45,7 @@ pub struct Config {
     telemetry: TelemetryTable,
     pub notes: Option<NotesTable>,
     api: BTreeMap<String, ApiTable>,
+    commands: BTreeMap<String, commands::CommandTable>,
     files: BTreeMap<String, FilesTable>,
     sql: BTreeMap<String, sql::SqlTable>,
     prompts: BTreeMap<String, DirTable>,
@@ -62,6 +64,7 @@ pub struct ServerTable {
     name: Option<Text>,
     pub instructions: Option<Text>,
     pub legacy: Option<bool>,
+    pub confine: Option<bool>,
     ca_file: Option<Text>,
     sealing_keys: Option<Texts>,
     env_file: Option<Text>,

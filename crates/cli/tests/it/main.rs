@@ -4,9 +4,15 @@ mod api;
 mod auth;
 mod commands;
 mod config;
+#[cfg(target_os = "linux")]
+mod confinement;
 mod docs;
 mod folders;
 mod guards;
+#[cfg(target_os = "linux")]
+mod programs;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod serving;
 mod sql;
 mod tenants;
@@ -71,7 +77,10 @@ impl User {
     }
 
     fn serve_stdio(&self, args: &[&str]) -> (Running, Stdio) {
-        let mut command = self.command(&[&["serve"], args].concat());
+        Self::connect(&mut self.command(&[&["serve"], args].concat()))
+    }
+
+    fn connect(command: &mut Command) -> (Running, Stdio) {
         let mut child = command.stdin(Piped::piped()).stdout(Piped::piped()).spawn().unwrap();
         let link = Stdio::new(child.stdin.take().unwrap(), child.stdout.take().unwrap());
         (Running(child), link)

@@ -152,14 +152,14 @@ fn a_refused_host_is_logged_with_the_setting_that_would_allow_it() {
 #[test]
 fn a_legacy_client_hears_of_changes_once_a_store_that_was_down_is_back() {
     let user = User::new();
-    let obstacle = user.write("state", "");
+    let obstacle = user.write("state/store.db/obstacle", "");
     let (_server, mut link) = user.serve_stdio(&["--state-dir", "state"]);
     link.ask(&initialize("2025-11-25", json!({})));
     let subscribe = bare(1, "resources/subscribe", json!({ "uri": "notes://any" }));
     assert!(
         link.ask(&subscribe)["error"]["message"].as_str().unwrap().contains("store is unavailable")
     );
-    std::fs::remove_file(obstacle).unwrap();
+    std::fs::remove_dir_all(obstacle.parent().unwrap()).unwrap();
     toolweir_testkit::eventually(|| link.ask(&subscribe).get("result").is_some());
     user.run(&["call", "--state-dir", "state", "notes_create", "title=new"]).ok();
     assert_eq!(link.next()["method"], "notifications/resources/list_changed");

@@ -43,6 +43,8 @@ pub(super) fn open(path: &Path) -> Result<Connection> {
     connection.pragma_update(None, "synchronous", "FULL")?;
     // On macOS only this makes a sync reach the disk.
     connection.pragma_update(None, "fullfsync", true)?;
+    // A confined server has no temporary folder.
+    connection.pragma_update(None, "temp_store", "MEMORY")?;
     connection.pragma_update(None, "journal_size_limit", 64 << 20)?;
     if format(&connection)? < MIGRATIONS.len() {
         use_wal(&connection)?;

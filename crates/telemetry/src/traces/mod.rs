@@ -48,6 +48,11 @@ impl Traces {
         settings::endpoint()?.map(|url| Self::start(&url, name, version)).transpose()
     }
 
+    /// Whether [`from_env`](Self::from_env) would try to start one.
+    pub fn is_in_env() -> bool {
+        matches!(settings::endpoint(), Ok(Some(_)))
+    }
+
     /// An exporter to the collector at `endpoint`, such as `http://localhost:4318`. Headers, the
     /// timeout, the resource and the sampler still follow the `OTEL_*` variables.
     pub fn to_endpoint(endpoint: &str, name: &str, version: &str) -> Result<Self, Error> {

@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use traces::Traces;
 use url::Url;
 
-use crate::driver::{Catalog, Connection, DRAIN, Demands, Driver, Fault, Job};
+use crate::driver::{Catalog, Connection, DRAIN, Demands, Driver, Fault, Job, Need};
 use crate::rows::Rows;
 
 /// Tells one server from another behind the same address.
@@ -63,6 +63,10 @@ impl Mysql {
 impl Driver for Mysql {
     fn address(&self) -> String {
         self.url.to_string()
+    }
+
+    fn need(&self) -> Need {
+        Need::Server { tls_files: self.url.tls_files.clone() }
     }
 
     fn catalog(&self) -> &'static Catalog {

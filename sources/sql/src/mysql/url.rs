@@ -32,6 +32,7 @@ const MODES: [(&str, Mode); 5] = [
 /// It displays without its password and its parameters.
 pub(super) struct Url {
     pub patience: Duration,
+    pub tls_files: Vec<PathBuf>,
     options: Opts,
     /// What to try if the server has no TLS.
     fallback: Option<Opts>,
@@ -64,10 +65,11 @@ impl Url {
         let patience = parameters.seconds("connect-timeout")?.unwrap_or(PATIENCE);
         let tls = tls_settings(&mut parameters, ca_file)?;
         parameters.finish()?;
-        let (mode, plain) = (tls.mode, Opts::from(plain));
+        let (mode, tls_files, plain) = (tls.mode, tls.files(), Opts::from(plain));
         if mode == Mode::Disable || plain.socket().is_some() {
             return Ok(Self {
                 patience,
+                tls_files,
                 options: plain,
                 fallback: None,
                 fell_back_at: Mutex::default(),
@@ -76,6 +78,7 @@ impl Url {
         let options = OptsBuilder::from_opts(plain.clone()).ssl_opts(driver_tls(tls)?).into();
         Ok(Self {
             patience,
+            tls_files,
             options,
             fallback: (mode == Mode::Prefer).then_some(plain),
             fell_back_at: Mutex::default(),

@@ -17,7 +17,7 @@ use futures_util::future::BoxFuture;
 use session::Session;
 use toolweir_connect::postgres::{Connector, Refusal, Url};
 
-use crate::driver::{Catalog, Connection, Demands, Driver, Fault, PATIENCE};
+use crate::driver::{Catalog, Connection, Demands, Driver, Fault, Need, PATIENCE};
 
 /// PostgreSQL cuts a longer name short, and two tenants' could then be one.
 const LONGEST_NAME: usize = 63;
@@ -62,6 +62,10 @@ impl Place {
 impl Driver for Postgres {
     fn address(&self) -> String {
         self.0.connector.url.to_string()
+    }
+
+    fn need(&self) -> Need {
+        Need::Server { tls_files: self.0.connector.url.tls.files() }
     }
 
     fn catalog(&self) -> &'static Catalog {

@@ -1,5 +1,6 @@
 //! Opening a database so that its statements can reach nothing else.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -214,6 +215,24 @@ pub(super) fn refuse_own(path: &Path, own: &[PathBuf]) -> Result<(), String> {
     let real = |path: &Path| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
     let path = real(path);
     if own.iter().any(|it| real(it) == path) { Err(OWN_FILE.into()) } else { Ok(()) }
+}
+
+/// Whether a database is there, and is not in WAL mode. This must not be asked while it is open, as
+/// closing any descriptor of a file drops the process's locks on it.
+pub(super) fn has_rollback_journal(path: &Path) -> bool {
+    const READ_VERSION: usize = 19;
+    let mut header = [0; READ_VERSION + 1];
+    path.is_file()
+        && std::fs::File::open(path).and_then(|mut it| it.read_exact(&mut header)).is_ok()
+        && header[READ_VERSION] == 1
+}
+
+/// Has SQLite keep the files that large sorts need in `folder`. It holds for the whole process, so
+/// call it before any database is open.
+pub fn keep_temporary_files_in(folder: &Path) -> Result<(), String> {
+    let folder = folder.to_str().ok_or("its name is not UTF-8")?;
+    let set = |it: Connection| it.pragma_update(None, "temp_store_directory", folder);
+    Connection::open_in_memory().and_then(set).map_err(|error| error.to_string())
 }
 
 #[cfg(unix)]

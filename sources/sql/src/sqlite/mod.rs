@@ -14,12 +14,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub use file::keep_temporary_files_in;
 use file::{Handle, Watch};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 
-use crate::driver::{Catalog, Connection, Demands, Driver, Fault, Job};
+use crate::driver::{Catalog, Connection, Demands, Driver, Fault, Job, Need};
 use crate::rows::Rows;
 
 /// The longest that a read may hold up the thread that called it.
@@ -77,6 +78,14 @@ impl Sqlite {
 impl Driver for Sqlite {
     fn address(&self) -> String {
         format!("sqlite:{}", self.0.path.display())
+    }
+
+    fn need(&self) -> Need {
+        let Place { path, demands, .. } = &*self.0;
+        Need::File {
+            path: path.clone(),
+            writes_folder: demands.writes || !file::has_rollback_journal(path),
+        }
     }
 
     fn catalog(&self) -> &'static Catalog {

@@ -1,0 +1,137 @@
+//! The `[commands.NAME]` tables.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+use serde_json::Value;
+use toolweir_commands::{Arg, Command, Network, Reserved};
+
+use super::Config;
+use super::values::{Size, Text, Texts, Time};
+use super::variables;
+use crate::Failure;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "a table with argv")]
+pub struct CommandTable {
+    argv: Vec<Entry>,
+    description: Option<Text>,
+    #[serde(default)]
+    params: BTreeMap<String, Value>,
+    stdin: Option<String>,
+    cwd: Option<Text>,
+    env: Option<Environment>,
+    timeout: Option<Time>,
+    task: Option<bool>,
+    concurrency: Option<NonZeroUsize>,
+    max_output: Option<Size>,
+    sandbox: Option<bool>,
+    read_paths: Option<Texts>,
+    write_paths: Option<Texts>,
+    hidden_paths: Option<Texts>,
+    network: Option<Sockets>,
+    #[serde(default)]
+    shared: bool,
+}
+
+/// A string is a group of one.
+type Entry = Texts;
+
+#[derive(Deserialize)]
+#[serde(try_from = "NamesOrValues")]
+struct Environment(BTreeMap<String, String>);
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a list of NAME or NAME=value, or a table of strings")]
+enum NamesOrValues {
+    Names(Vec<String>),
+    Values(BTreeMap<String, String>),
+}
+
+impl TryFrom<NamesOrValues> for Environment {
+    type Error = String;
+
+    /// A name that is not set here is not set there either.
+    fn try_from(written: NamesOrValues) -> Result<Self, String> {
+        let set =
+            |name: &str, value: &str| Ok((name.trim().into(), Text::try_from(value.to_owned())?.0));
+        let entry = |entry: &String| match entry.split_once('=') {
+            Some((name, value)) => Some(set(name, value)),
+            None if !variables::is_name(entry.trim()) => {
+                Some(Err("expected a variable's whole name, or NAME=value".to_owned()))
+            }
+            None => variables::get(entry.trim()).map(|value| Ok((entry.trim().into(), value))),
+        };
+        match written {
+            NamesOrValues::Names(entries) => {
+                entries.iter().filter_map(entry).collect::<Result<_, _>>()
+            }
+            NamesOrValues::Values(table) => {
+                table.iter().map(|(name, value)| set(name, value)).collect()
+            }
+        }
+        .map(Self)
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+struct Sockets(Network);
+
+impl TryFrom<Value> for Sockets {
+    type Error = &'static str;
+
+    fn try_from(written: Value) -> Result<Self, Self::Error> {
+        Ok(Self(match written {
+            Value::Bool(false) => Network::None,
+            Value::Bool(true) => Network::All,
+            Value::String(word) if word.trim().eq_ignore_ascii_case("ip") => Network::Ip,
+            _ => return Err(r#"expected false, "ip", or true for Unix sockets too"#),
+        }))
+    }
+}
+
+impl Config {
+    /// `reserved` gives the paths that none of them may reach.
+    pub fn commands(&self, reserved: impl Fn() -> Reserved) -> Result<Vec<Command>, Failure> {
+        self.commands.iter().map(|(name, table)| self.command(name, table, reserved())).collect()
+    }
+
+    fn command(
+        &self,
+        name: &str,
+        table: &CommandTable,
+        reserved: Reserved,
+    ) -> Result<Command, Failure> {
+        let path = |key: &str, written: &String| {
+            self.folder_path(&format!("commands.{name}.{key}"), &Text(written.clone()))?;
+            Ok::<_, Failure>(PathBuf::from(written))
+        };
+        let paths = |key, written: &Option<Texts>| {
+            written.iter().flat_map(|it| &it.0).map(|it| path(key, it)).collect::<Result<_, _>>()
+        };
+        let arg = |Texts(group): &Entry| match &group[..] {
+            [one] => Arg::One(one.clone()),
+            _ => Arg::Group(group.clone()),
+        };
+        let mut command = Command::new(name, table.argv.iter().map(arg));
+        command.description = table.description.clone().map(|it| it.0);
+        command.params = table.params.clone();
+        command.stdin = table.stdin.as_ref().map(|it| it.trim().trim_matches(['{', '}']).into());
+        command.folder = self.folder.clone();
+        command.cwd = table.cwd.as_ref().map(|it| path("cwd", &it.0)).transpose()?;
+        command.env = table.env.as_ref().map(|it| it.0.clone()).unwrap_or_default();
+        command.timeout = table.timeout.map(Into::into);
+        command.concurrency = table.concurrency.unwrap_or(command.concurrency);
+        command.max_output = table.max_output.map(Into::into);
+        command.sandbox = table.sandbox.unwrap_or(command.sandbox);
+        command.read_paths = paths("read_paths", &table.read_paths)?;
+        command.write_paths = paths("write_paths", &table.write_paths)?;
+        command.hidden_paths = paths("hidden_paths", &table.hidden_paths)?;
+        command.network = table.network.as_ref().map_or(command.network, |it| it.0);
+        (command.task, command.shared, command.reserved) = (table.task, table.shared, reserved);
+        Ok(command)
+    }
+}
