@@ -2,6 +2,7 @@
 
 mod api;
 mod call;
+mod commands;
 mod effects;
 mod http;
 mod machine;

@@ -9,7 +9,7 @@ use crate::options::Options;
 use crate::process::Launcher;
 use crate::servers::{Role, Server};
 use crate::sources::{self, Input, Job};
-use crate::{effects, sql, stdio};
+use crate::{commands, effects, sql, stdio};
 
 pub fn all() -> impl Iterator<Item = &'static Workload> {
     WORKLOADS.iter().chain(sql::WORKLOADS.iter().flatten())
@@ -213,6 +213,20 @@ const WORKLOADS: &[Workload] = &[
         target: Target::Overhead { baseline: "fastmcp-ready", at_most: 0.2 },
     },
     Workload {
+        name: "spawn",
+        heading: "spawn",
+        about: "µs that pass to run `true` and collect its output, unconfined",
+        method: Method::Spawn,
+        target: Target::None,
+    },
+    Workload {
+        name: "command",
+        heading: "a sandboxed command, µs that pass",
+        about: "the same as a call over stdio to the binary, with its audit log",
+        method: Method::Sandboxed,
+        target: Target::Overhead { baseline: "spawn", at_most: 2.0 },
+    },
+    Workload {
         name: "files-start",
         heading: "`serve --files` to its first read, ms",
         about: "time from the binary's spawn to its first read",
@@ -251,6 +265,8 @@ pub enum Method {
     PeerRead,
     ApiCall(Program),
     ApiReady(Program),
+    Spawn,
+    Sandboxed,
     FilesStartUp,
     FilesIdleMemory,
 }
@@ -281,9 +297,11 @@ impl Workload {
     }
 
     pub fn needs_binary(&self) -> bool {
-        use Method::{FilesIdleMemory, FilesStartUp, KeyedNotes, Read, Tool};
-        matches!(self.method, KeyedNotes | Tool(_) | Read | FilesStartUp | FilesIdleMemory)
-            || self.sql().is_some()
+        use Method::{FilesIdleMemory, FilesStartUp, KeyedNotes, Read, Sandboxed, Tool};
+        matches!(
+            self.method,
+            KeyedNotes | Tool(_) | Read | Sandboxed | FilesStartUp | FilesIdleMemory
+        ) || self.sql().is_some()
             || self.needs_fastmcp()
     }
 
@@ -329,6 +347,8 @@ impl Workload {
             Method::ApiCall(program) => program.call_cpu(launcher, duration),
             Method::ApiReady(program) => program
                 .ready_ms(launcher, options.folder(Input::Description).context("no description")?),
+            Method::Spawn => commands::spawn_us(launcher, duration),
+            Method::Sandboxed => commands::call_us(launcher, duration),
             Method::FilesStartUp => sources::start_up_ms(launcher),
             Method::FilesIdleMemory => sources::idle_mib(launcher),
         }

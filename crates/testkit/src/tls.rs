@@ -11,7 +11,7 @@ use rustls::{ClientConfig, ClientConnection, RootCertStore, ServerConfig, Stream
 
 use crate::PATIENCE;
 
-/// A new authority, and a certificate from it for `127.0.0.1`, all in PEM form.
+/// A new authority, and a certificate from it for `127.0.0.1` and `localhost`, all in PEM form.
 pub struct Certificates {
     /// The authority's own certificate.
     pub authority: String,
@@ -29,7 +29,9 @@ impl Certificates {
         root.distinguished_name.push(DnType::CommonName, "test authority");
         let root = CertifiedIssuer::self_signed(root, KeyPair::generate().unwrap()).unwrap();
         let key = KeyPair::generate().unwrap();
-        let leaf = CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &root);
+        let leaf = CertificateParams::new(["127.0.0.1".into(), "localhost".into()])
+            .unwrap()
+            .signed_by(&key, &root);
         Self { authority: root.pem(), certificate: leaf.unwrap().pem(), key: key.serialize_pem() }
     }
 

@@ -4,9 +4,11 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-use toolweir_testkit::{Collector, Link, call, eventually, text};
+use toolweir_testkit::{
+    Answer, Certificates, Collector, Link, MariaDb, Mock, Postgres, call, eventually, text,
+};
 
-use crate::{CONFIG, User};
+use crate::{CONFIG, Ran, User};
 
 fn rights(user: &User, config: &str) -> Value {
     let report: Value =
@@ -103,7 +105,7 @@ fn an_edit_of_the_config_widens_nothing_before_a_restart() {
     user.write("work/config.toml", "commands.show.argv = ['cat', '../secret']");
     user.write("secret", "hunter2");
     let (_running, mut link) = user.serve_stdio(&["--config", "work/config.toml"]);
-    text(&link.ask(&toolweir_testkit::call(1, "show", json!({}))));
+    text(&link.ask(&call(1, "show", json!({}))));
     user.write(
         "work/config.toml",
         "commands.show = { argv = ['cat', '../secret'], read_paths = '..' }",
@@ -113,4 +115,79 @@ fn an_edit_of_the_config_widens_nothing_before_a_restart() {
         user.run(&["call", "--config", "work/config.toml", "show"]).json()["stdout"],
         "hunter2"
     );
+}
+
+#[test]
+fn an_api_is_reached_by_name_over_tls_with_either_kind_of_authority() {
+    let (user, certificates) = (User::new(), Certificates::generate());
+    let api = Mock::start_with(Some(&certificates), |_| Answer::json(json!({ "up": true })));
+    let authority = user.write("authorities/ca.pem", &certificates.authority);
+    let url = api.url.replace("127.0.0.1", "localhost");
+    let config = format!("api.a = {{ base_url = '{url}', endpoints.b.path = '/' }}");
+    user.run_config(&config, &["call", "a_b"]).fails(1, "certificate");
+    for (name, place) in
+        [("SSL_CERT_FILE", &*authority), ("SSL_CERT_DIR", authority.parent().unwrap())]
+    {
+        let reply = Ran::of(user.command(&["call", "a_b"]).args(CONFIG).env(name, place)).json();
+        assert_eq!(reply["body"]["up"], true, "{name}");
+    }
+    let config = format!("server.ca_file = 'authorities/ca.pem'\n{config}");
+    assert_eq!(user.run_config(&config, &["call", "a_b"]).json()["body"]["up"], true);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL and MariaDB"]
+fn databases_and_the_store_are_reached_by_name_over_tls_and_by_their_sockets() {
+    let (postgres, mariadb) = (Postgres::with_tls(), MariaDb::with_tls());
+    let by_name = |url: String, parameters: &str, folder: &Path| {
+        let parameters = parameters.replace('@', folder.to_str().unwrap());
+        format!("{}?{parameters}", url.replace("127.0.0.1", "localhost"))
+    };
+    let verified =
+        "sslmode=verify-full&sslrootcert=@/ca.crt&sslcert=@/client.crt&sslkey=@/client.key";
+    let verified = by_name(postgres.url(), verified, postgres.path());
+    for url in [
+        verified.clone(),
+        verified.replace("/app?", "/{tenant}?"),
+        format!(
+            "postgres:///app?user=app&port={}&host={}",
+            postgres.port(),
+            postgres.path().display()
+        ),
+        by_name(
+            mariadb.url(),
+            "ssl-mode=VERIFY_IDENTITY&ssl-ca=@/ca.crt&ssl-cert=@/client.crt&ssl-key=@/client.key",
+            mariadb.path(),
+        ),
+    ] {
+        let (user, is_shared) = (User::new(), !url.contains("{tenant}"));
+        let table = format!("url = '{url}'\nshared = {is_shared}\ntools.one.sql = 'select 1'");
+        user.write("config.toml", format!("[sql.a]\n{table}"));
+        let ran =
+            Ran::of(user.command(&["call", "a_one"]).args(CONFIG).env("TOOLWEIR_TENANT", "app"));
+        assert_eq!(ran.json()["rows"], json!([[1]]), "{url}");
+    }
+    let note = User::new()
+        .run_config(&format!("store.url = '{verified}'"), &["call", "notes_create", "title=kept"]);
+    assert_eq!(note.json()["title"], "kept");
+}
+
+#[test]
+#[ignore = "needs git"]
+fn history_is_read_from_above_the_root_and_from_beside_a_linked_work_tree() {
+    let user = User::new();
+    user.write("main/docs/a.txt", "first\n");
+    user.write("main/.gitignore", "*.log\n");
+    let script = "cd main; git init -q; git add .; git -c user.name=A -c user.email=a@example.com commit -qm Start; \
+                  git worktree add -q ../linked; cd ..; echo second | tee main/docs/a.txt linked/docs/a.txt main/docs/b.log";
+    Ran::of(std::process::Command::new("sh").args(["-ec", script]).current_dir(user.home())).ok();
+    for root in ["main", "main/docs", "linked", "linked/docs"] {
+        let said = |tool| user.run(&["call", "--repo", root, tool]).ok();
+        assert!(
+            said("repo_log").contains("Start") && said("repo_diff").contains("+second"),
+            "{root}"
+        );
+        let status = said("repo_status");
+        assert!(status.contains("a.txt") && !status.contains("b.log"), "{root}: {status}");
+    }
 }
