@@ -1,6 +1,7 @@
 //! What a server on stdio needs of its machine, and giving up the rest.
 
 use std::collections::BTreeSet;
+use std::fs::OpenOptions;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -86,7 +87,12 @@ impl Needs {
             let _ = private::create_folder_of(&file);
             self.write.insert(folder_of(&file));
         }
-        self.write.extend(audit.iter().filter(|it| !is_plain(it)).map(|it| real_path(it)));
+        for link in audit.iter().filter(|it| !is_plain(it)) {
+            if !link.exists() {
+                let _ = private::file(OpenOptions::new().append(true).create(true)).open(link);
+            }
+            self.write.insert(real_path(link));
+        }
     }
 
     fn add_folders(&mut self, sources: &Sources) {
@@ -105,7 +111,8 @@ impl Needs {
                 Need::File { path, writes_folder } => {
                     has_sqlite = true;
                     let folder = folder_of(&real_path(&path));
-                    if writes_folder { &mut self.write } else { &mut self.read }.insert(folder);
+                    self.write.extend(writes_folder.then(|| folder.clone()));
+                    self.read.insert(work_tree(folder));
                 }
                 Need::Server { tls_files } => {
                     self.network = true;

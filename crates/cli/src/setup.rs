@@ -64,9 +64,9 @@ impl Setup {
             true => Ok(in_state_folder("audit.jsonl").ok()),
             false => Ok(None),
         })?;
-        let files =
-            [flags.config.clone(), store_file.clone(), audit_file.clone()].into_iter().flatten();
+        let files = [store_file.clone(), audit_file.clone()].into_iter().flatten();
         let own = Own {
+            config: flags.config.clone(),
             files: files.chain(config.secret_files()).collect(),
             // Other servers' state is no less private.
             folders: [flags.state_dir.clone(), state_folders().ok()]

@@ -19,6 +19,7 @@ use crate::{Failure, args};
 
 /// The server's own files and folders, which no source may show.
 pub struct Own {
+    pub config: Option<PathBuf>,
     pub files: Vec<PathBuf>,
     pub folders: Vec<PathBuf>,
 }
@@ -63,7 +64,7 @@ impl Sources {
             sources.apis.push(api);
         }
         for database in config.databases(flags.sql.as_deref())? {
-            let database = own.files.iter().fold(database, Database::protect_file).open()?;
+            let database = own.all_files().fold(database, Database::protect_file).open()?;
             sources.add_name(database.name())?;
             sources.databases.push(database);
         }
@@ -163,6 +164,10 @@ fn apis(flags: &args::Sources, config: &Config) -> Result<Vec<Service>, Failure>
 }
 
 impl Own {
+    fn all_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.config.iter().chain(&self.files)
+    }
+
     fn reserved(&self, frozen: &[PathBuf]) -> Reserved {
         let mut reserved = Reserved::default();
         self.files.iter().for_each(|it| reserved.hide_with_namesakes(it));
@@ -172,7 +177,7 @@ impl Own {
     }
 
     fn hidden_from(&self, folder: Folder) -> Folder {
-        let folder = self.files.iter().fold(folder, Folder::protect_file);
+        let folder = self.all_files().fold(folder, Folder::protect_file);
         self.folders.iter().fold(folder, Folder::protect_folder)
     }
 }

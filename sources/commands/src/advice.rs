@@ -10,8 +10,26 @@ use toolweir_sandbox::{Denial, Grant, Rights, SYSTEM_FOLDERS, real_path};
 
 use crate::recipe::Recipe;
 
-const SIGNS: [&str; 5] =
-    ["permission denied", "operation not permitted", "permissionerror", "eacces", "eperm"];
+const SIGNS: [&str; 8] = [
+    "permission denied",
+    "operation not permitted",
+    "permissionerror",
+    "eacces",
+    "eperm",
+    // Programs that put a refusal in words of their own.
+    "not a git repository",
+    "readonly database",
+    "unable to open database",
+];
+
+/// Failures whose messages name no path, and what each needs.
+const KNOWN: [(&str, &str); 2] = [
+    ("semlock", "Python's multiprocessing needs /dev/shm in `write_paths`."),
+    ("uv_resident_set_memory", "Node.js needs /proc in `read_paths` to see its own memory."),
+];
+
+/// A program that looked for its settings in the empty home folder.
+const HOME_SIGNS: [&str; 2] = ["rustup could not choose", "please tell me who you are"];
 
 const SOCKET_SIGNS: [&str; 4] = ["sock", "connect", "listen", "bind"];
 
@@ -34,7 +52,8 @@ pub(crate) fn advice(
         Denial::Change(path) => Some(path.clone()),
         Denial::Ip | Denial::UnixSocket => None,
     });
-    let named = lines.iter().take(100).flat_map(|line| paths_in(line, &recipe.cwd)).take(100);
+    let named =
+        lines.iter().take(100).flat_map(|line| paths_in(line, &recipe.cwd, rights)).take(100);
     let program = recipe.program().map(|it| real_path(&it)).unwrap_or_default();
     let is_refused = |path: &PathBuf| *path != program && !is_writable(path, rights);
     let paths = BTreeSet::from_iter(named.chain(changed).filter(is_refused));
@@ -58,8 +77,13 @@ pub(crate) fn advice(
             advice.push("It may not use Unix sockets; `network = true` allows that.".into());
         }
     }
-    let lacks_library = output.iter().any(|it| it.contains("error while loading shared librar"));
-    if lacks_library || !lines.is_empty() && !denials.contains(&Denial::Ip) {
+    let says = |signs: &[&str]| output.iter().any(|it| has_any(it, signs));
+    let known = KNOWN.iter().filter(|(sign, _)| !lines.is_empty() && says(&[sign]));
+    advice.extend(known.map(|(_, sentence)| String::from(*sentence)));
+    if !recipe.sets("HOME") && says(&HOME_SIGNS) {
+        advice.push("Its HOME is an empty folder, unless `env` names HOME.".into());
+    }
+    if !denials.contains(&Denial::Ip) {
         advice.extend(stranded(&program, rights));
     }
     if !advice.is_empty() {
@@ -74,19 +98,27 @@ fn has_any(text: &str, signs: &[&str]) -> bool {
 }
 
 /// The paths in a message, but for the system's, which mostly say who is speaking.
-fn paths_in(line: &str, cwd: &Path) -> impl Iterator<Item = PathBuf> {
+fn paths_in(line: &str, cwd: &Path, rights: &Rights) -> impl Iterator<Item = PathBuf> {
     let words = line.split(|c: char| c.is_whitespace() || "'\"`‘’:,;()[]".contains(c));
-    let paths = words.filter(|it| it.contains(['/', '.']) && it.contains(char::is_alphanumeric));
-    let paths = paths.filter_map(|word| match cwd.join(word) {
-        path if path.starts_with("/proc") => Some("/proc".into()),
-        path => (word.starts_with('/') || path.exists()).then(|| real_path(&path)),
+    let paths = words.filter(|it| it.contains(char::is_alphanumeric)).filter_map(|word| {
+        let path = real_path(&cwd.join(word));
+        let is_path = word.starts_with('/') || word.contains(['/', '.']) && path.exists();
+        match word.starts_with("/proc/") || path.starts_with("/proc") {
+            true => Some("/proc".into()),
+            false => (is_path || rights.write.contains(&path)).then_some(path),
+        }
     });
     paths.filter(|it| !is_system(it))
 }
 
-/// A new file takes a folder that is granted whole.
+/// Creating, replacing or removing anything takes the folder that it is in.
 fn is_writable(path: &Path, rights: &Rights) -> bool {
-    rights.may_write(path.ancestors().find(|it| it.exists()).unwrap_or(path))
+    rights.may_write(holder(path))
+        || !rights.write.contains(path) && path.exists() && rights.may_write(path)
+}
+
+fn holder(path: &Path) -> &Path {
+    path.ancestors().skip(1).find(|it| it.exists()).unwrap_or(path)
 }
 
 fn is_system(path: &Path) -> bool {
@@ -98,13 +130,25 @@ fn about(path: &Path, rights: &Rights) -> String {
     let mut granted =
         path.ancestors().filter(|it| rights.write.iter().any(|root| it.starts_with(root)));
     if rights.reserved.covering(path, Grant::Read).is_some() {
-        format!("{shown} is the server's own or in `hidden_paths`, so no setting opens it.")
+        format!(
+            "{shown} is hidden: it is in `hidden_paths`, or is the server's own. Of those, only \
+             the config can be opened, by naming it in `read_paths`."
+        )
     } else if rights.reserved.covering(path, Grant::Write).is_some() {
         format!("{shown} is the server's own, so it cannot be changed.")
     } else if let Some(sentence) = granted.find_map(|it| crowded(it, rights)) {
         sentence
     } else if path == "/proc" {
         "It may not read about processes; add /proc to `read_paths`.".into()
+    } else if rights.write.contains(path) && !path.exists() {
+        format!(
+            "{shown} is in `write_paths`, but must exist first; a `/` at its end makes it a folder."
+        )
+    } else if rights.write.contains(path) || !path.exists() {
+        let folder = holder(path).display();
+        format!(
+            "It may not create, replace or remove {shown}; that takes {folder} in `write_paths`."
+        )
     } else if rights.may_read(path) {
         format!("It may not change {shown}; add that to `write_paths`.")
     } else {
@@ -125,6 +169,9 @@ fn crowded(folder: &Path, rights: &Rights) -> Option<String> {
 /// A program may always read its own file, but seldom needs only that.
 fn stranded(program: &Path, rights: &Rights) -> Option<String> {
     (program.is_file() && !is_system(program) && !rights.may_read(program)).then(|| {
-        format!("Add the folder that {} is installed in to `read_paths`.", program.display())
+        format!(
+            "If {} needs the files installed with it, add those to `read_paths`.",
+            program.display()
+        )
     })
 }

@@ -26,6 +26,12 @@ pub(crate) fn is_name(text: &str) -> bool {
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
 }
 
+/// Hosts' schemas often add `"null"` to mean that it is optional.
+fn has_type(schema: &Value, kind: &str) -> bool {
+    let listed = schema["type"].as_array().into_iter().flatten().filter(|it| *it != "null");
+    schema["type"] == kind || listed.eq([kind])
+}
+
 impl Param {
     /// Gives the schema too, without the keys that are only for the server.
     pub fn new(name: &str, written: &Value) -> Result<(Self, Map<String, Value>), &'static str> {
@@ -34,11 +40,11 @@ impl Param {
         }
         let schema = written.as_object().cloned();
         let mut schema = schema.ok_or("it must be a JSON Schema, such as { type = \"string\" }")?;
-        let is_list = written["type"] == "array";
+        let is_list = has_type(written, "array");
         let item = if is_list { &written["items"] } else { written };
         let flag = match schema.remove("flag") {
             None => None,
-            Some(Value::String(flag)) if written["type"] == "boolean" => Some(flag),
+            Some(Value::String(flag)) if has_type(written, "boolean") => Some(flag),
             Some(_) => return Err("`flag` must be a string, on a parameter of type \"boolean\""),
         };
         if flag.is_some() {
@@ -46,7 +52,7 @@ impl Param {
         }
         let allow_options = schema.remove("allow_options").map_or(Some(false), |it| it.as_bool());
         let choices = item["enum"].as_array().into_iter().flatten().chain(item.get("const"));
-        let is_number = ["boolean", "integer", "number"].iter().any(|kind| item["type"] == *kind);
+        let is_number = ["boolean", "integer", "number"].iter().any(|kind| has_type(item, kind));
         let mut param = Self {
             is_list,
             is_free: !is_number && choices.clone().next().is_none(),
@@ -86,13 +92,14 @@ impl Param {
     }
 }
 
-/// Numbers keep their digits, but `5.0` passes for an integer, which few programs would take.
+/// Numbers keep their digits, but `5.0` and `5e3` pass for integers, which few programs would take.
 fn word(value: JsonRef<'_>) -> String {
     let raw = String::from_utf8_lossy(value.raw());
     match value.kind() {
         JsonType::String => value.as_str().unwrap_or_default().into_owned(),
         JsonType::Integer | JsonType::Number => match raw.split_once('.') {
             Some((whole, fraction)) if fraction.bytes().all(|digit| digit == b'0') => whole.into(),
+            None if let Some(whole) = value.as_integer() => whole.to_string(),
             _ => raw.into_owned(),
         },
         _ => {

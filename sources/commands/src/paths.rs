@@ -24,7 +24,11 @@ impl Paths {
         }
         let (network, reserved) = (command.network, command.reserved.clone());
         let mut rights = Rights { network, reserved, ..Rights::default() };
-        command.hidden_paths.iter().for_each(|it| rights.reserved.hide(&folder.join(it)));
+        for hidden in &command.hidden_paths {
+            refuse_pattern(&folder, "hidden_paths", hidden)?;
+            // Whichever of the two was meant, it must not be left open.
+            [&folder, &cwd].iter().for_each(|it| rights.reserved.hide(&it.join(hidden)));
+        }
         let granted = |key, written: &PathBuf, grant| {
             let path = place(&folder, key, written)?;
             let kernel = ["/proc", "/sys"].map(Path::new).into_iter();
@@ -55,6 +59,7 @@ impl Paths {
 
 /// A link in a project was made by whoever wrote the project, so it must not widen a grant.
 fn place(folder: &Path, key: &str, written: &Path) -> Result<PathBuf, String> {
+    refuse_pattern(folder, key, written)?;
     let path = real_path(&folder.join(written));
     let is_step_out = |it: &Component<'_>| matches!(it, Component::CurDir | Component::ParentDir);
     let start =
@@ -66,7 +71,18 @@ fn place(folder: &Path, key: &str, written: &Path) -> Result<PathBuf, String> {
     Ok(path)
 }
 
+fn refuse_pattern(folder: &Path, key: &str, written: &Path) -> Result<(), String> {
+    match written.to_string_lossy().contains(['*', '?', '[']) && !folder.join(written).exists() {
+        true => Err(format!(
+            "{key}: {} is a pattern; name each file, or their folder",
+            written.display()
+        )),
+        false => Ok(()),
+    }
+}
+
 fn is_folder(path: &Path, written: &Path) -> bool {
     let has_slash = written.as_os_str().as_encoded_bytes().ends_with(b"/");
-    path.metadata().map_or(has_slash || written.extension().is_none(), |it| it.is_dir())
+    let has_dot = path.file_name().is_some_and(|it| it.as_encoded_bytes().contains(&b'.'));
+    path.metadata().map_or(has_slash || !has_dot, |it| it.is_dir())
 }

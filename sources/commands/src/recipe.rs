@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process;
+use std::time::UNIX_EPOCH;
 
 use serde::{Deserialize, Serialize};
 use toolweir_sandbox::{Rights, real_path};
@@ -28,7 +30,8 @@ pub(crate) struct Recipe {
     pub cwd: PathBuf,
     /// `None` if it has no sandbox.
     pub rights: Option<Rights>,
-    outputs: Vec<PathBuf>,
+    /// The write paths that are created as folders when they are missing.
+    pub outputs: Vec<PathBuf>,
     env: BTreeMap<String, OsString>,
 }
 
@@ -65,6 +68,10 @@ impl Recipe {
         })
     }
 
+    pub fn sets(&self, variable: &str) -> bool {
+        self.env.contains_key(variable)
+    }
+
     /// The process for one run, whose temporary folder is `scratch`.
     pub fn command(&self, words: &Words, scratch: &Path) -> Result<process::Command, String> {
         let mut command = process::Command::new(self.program()?);
@@ -72,7 +79,10 @@ impl Recipe {
         command.env_clear().envs(SCRATCH.iter().map(|name| (name, scratch))).envs(&self.env);
         // Only what exists can be granted.
         for folder in self.outputs.iter().filter(|it| !it.exists() && real_path(it) == **it) {
+            // Were it new, make would take it for a target that is up to date.
+            let age = |()| File::open(folder)?.set_modified(UNIX_EPOCH);
             std::fs::create_dir_all(folder)
+                .and_then(age)
                 .map_err(|error| format!("cannot create {}: {error}", folder.display()))?;
         }
         Ok(command)

@@ -42,6 +42,8 @@ pub struct Reach {
     pub write: Vec<PathBuf>,
     /// What is left out of those.
     pub except: Vec<PathBuf>,
+    /// Those that do not exist, and so grant nothing yet.
+    pub missing: Vec<PathBuf>,
     /// What it can connect to.
     pub network: Network,
 }
@@ -105,13 +107,13 @@ impl Commands {
             program: program.ok(),
             cwd: recipe.cwd.clone(),
             effect: settings.is_effect(),
-            sandbox: recipe.rights.as_ref().map(Reach::of),
+            sandbox: recipe.rights.as_ref().map(|it| Reach::of(it, &recipe.outputs)),
         })
     }
 }
 
 impl Reach {
-    fn of(rights: &Rights) -> Self {
+    fn of(rights: &Rights, outputs: &[PathBuf]) -> Self {
         let Rights { read, write, network, reserved } = rights;
         let hidden = read.union(write).flat_map(|it| reserved.within(it, Grant::Read));
         let frozen = write.iter().flat_map(|it| reserved.within(it, Grant::Write));
@@ -122,6 +124,11 @@ impl Reach {
             read: read.iter().filter(|it| rights.may_read(it)).cloned().collect(),
             write: write.iter().cloned().collect(),
             except,
+            missing: read
+                .union(write)
+                .filter(|it| !it.exists() && !outputs.contains(it))
+                .cloned()
+                .collect(),
             network: *network,
         }
     }

@@ -64,24 +64,26 @@ impl Template {
         let is_shell = |text: &str| {
             Path::new(text).file_name().is_some_and(|it| SHELLS.iter().any(|s| it == *s))
         };
-        let (mut in_shell, mut takes_script) = (is_shell(&self.program), false);
-        for argument in self.groups.iter().flatten() {
-            let free = argument.names().find(|name| self.params[*name].is_free);
-            match (argument.text(), free) {
-                (Some(option), _) if in_shell && option.starts_with('-') => {
-                    takes_script |= !option.starts_with("--") && option.contains('c');
+        let mut arguments = self.groups.iter().flatten();
+        let (mut in_options, mut takes_script) = (is_shell(&self.program), false);
+        while let Some(argument) = arguments.next() {
+            let text = argument.text().unwrap_or_default();
+            if in_options && text.starts_with(['-', '+']) {
+                let letters = if text.starts_with("--") { "" } else { &text };
+                takes_script |= letters.contains('c');
+                if letters.ends_with(['o', 'O']) || text == "--rcfile" || text == "--init-file" {
+                    arguments.next();
                 }
-                (_, Some(name)) if takes_script && argument.0.len() > 1 => {
-                    return Err(format!(
-                        "the shell would run what is in {{{name}}}; write \"$1\" in the script, \
-                         and add \"sh\", \"{{{name}}}\" after it"
-                    ));
-                }
-                (Some(text), _) if takes_script && text == "pipefail" => {}
-                (text, _) if takes_script || !in_shell => {
-                    (in_shell, takes_script) = (text.is_some_and(|it| is_shell(&it)), false);
-                }
-                _ => {}
+            } else if let Some(name) = argument.names().find(|name| self.params[*name].is_free)
+                && takes_script
+                && argument.0.len() > 1
+            {
+                return Err(format!(
+                    "the shell would run what is in {{{name}}}; write \"$1\" in the script, \
+                     and add \"sh\", \"{{{name}}}\" after it"
+                ));
+            } else {
+                (in_options, takes_script) = (is_shell(&text), false);
             }
         }
         Ok(())

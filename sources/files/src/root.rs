@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 use cap_fs_ext::{DirExt, MetadataExt};
 use cap_std::ambient_authority;
 use cap_std::fs::{Dir, Metadata};
+use cap_tempfile::TempFile;
 use parking_lot::RwLock;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use sha2::{Digest, Sha256};
@@ -15,6 +16,7 @@ use sha2::{Digest, Sha256};
 use crate::resolve::look_up;
 
 const TENANT: &str = "{tenant}";
+pub(crate) const REPLACED: &str = "it has been replaced, so the server must be restarted";
 /// Well within the 255 bytes that file systems allow a name.
 const LONGEST_NAME: usize = 200;
 
@@ -72,6 +74,14 @@ impl Root {
         *self.is_local.get_or_init(|| crate::mounts::is_local(&self.base))
     }
 
+    /// Whether another folder has taken the place of the first, and this process may not write it.
+    pub fn has_lost_writing(&self) -> bool {
+        let Ok((folder, _)) = self.current_base() else { return false };
+        folder.dir_metadata().is_ok_and(|it| identity(&it) != self.first)
+            && TempFile::new_anonymous(&folder)
+                .is_err_and(|it| it.kind() == ErrorKind::PermissionDenied)
+    }
+
     /// The root as it was written.
     pub fn base(&self) -> &Path {
         &self.base
@@ -92,7 +102,7 @@ impl Root {
         if identity != self.first
             && path.read_dir().is_err_and(|it| it.kind() == ErrorKind::PermissionDenied)
         {
-            return Err(io::Error::other("it has been replaced, so the server must be restarted"));
+            return Err(io::Error::other(REPLACED));
         }
         *self.last.write() =
             Some(OpenBase { identity, folder: Arc::clone(&folder), path: path.clone() });

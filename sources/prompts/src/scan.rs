@@ -68,7 +68,12 @@ impl Listing {
     pub fn of(files: &Files) -> Self {
         let mut listing = Self::default();
         // Asked first, as a view that cannot be opened is logged each time.
-        let view = files.root().read_dir().map_err(|it| it.to_string());
+        let view = files.root().read_dir().map_err(|error| match error.kind() {
+            std::io::ErrorKind::PermissionDenied => {
+                format!("{error}; if it has been replaced, restart the server")
+            }
+            _ => error.to_string(),
+        });
         match view.and_then(|_| files.view().map_err(|it| it.to_string())) {
             Ok(view) => {
                 // A Kubernetes volume links to its folders. Links within those are not followed,

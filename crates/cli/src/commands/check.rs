@@ -200,7 +200,7 @@ fn command_lines(command: &toolweir_commands::Checked) -> Vec<String> {
     match sandbox {
         _ if error.is_some() => lines.extend(error.clone()),
         None => lines.push("no sandbox: it can do all that this user can".into()),
-        Some(Reach { read, write, except, network }) => {
+        Some(Reach { read, write, except, missing, network }) => {
             let network = match network {
                 Network::None => "no network",
                 Network::Ip => "uses the network",
@@ -210,9 +210,14 @@ fn command_lines(command: &toolweir_commands::Checked) -> Vec<String> {
                 "in a sandbox, with the system's folders and a temporary one; {network}"
             ));
             lines.extend(
-                [paths("reads", read), paths("writes", write), paths("but not", except)]
-                    .into_iter()
-                    .flatten(),
+                [
+                    paths("reads", read),
+                    paths("writes", write),
+                    paths("but not", except),
+                    paths("missing:", missing),
+                ]
+                .into_iter()
+                .flatten(),
             );
         }
     }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use serde_json::Value;
 use toolweir_commands::{Arg, Command, Network, Reserved};
+use toolweir_sandbox::real_path;
 
 use super::Config;
 use super::values::{Size, Text, Texts, Time};
@@ -41,7 +42,11 @@ type Entry = Texts;
 
 #[derive(Deserialize)]
 #[serde(try_from = "NamesOrValues")]
-struct Environment(BTreeMap<String, String>);
+struct Environment {
+    variables: BTreeMap<String, String>,
+    /// Whether the config itself gives any value.
+    has_values: bool,
+}
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected a list of NAME or NAME=value, or a table of strings")]
@@ -64,6 +69,7 @@ impl TryFrom<NamesOrValues> for Environment {
             }
             None => variables::get(entry.trim()).map(|value| Ok((entry.trim().into(), value))),
         };
+        let has_values = !matches!(&written, NamesOrValues::Names(all) if !all.iter().any(|it| it.contains('=')));
         match written {
             NamesOrValues::Names(entries) => {
                 entries.iter().filter_map(entry).collect::<Result<_, _>>()
@@ -72,7 +78,7 @@ impl TryFrom<NamesOrValues> for Environment {
                 table.iter().map(|(name, value)| set(name, value)).collect()
             }
         }
-        .map(Self)
+        .map(|variables| Self { variables, has_values })
     }
 }
 
@@ -94,9 +100,28 @@ impl TryFrom<Value> for Sockets {
 }
 
 impl Config {
-    /// `reserved` gives the paths that none of them may reach.
+    /// `reserved` gives the paths that none of them may reach, besides this file.
     pub fn commands(&self, reserved: impl Fn() -> Reserved) -> Result<Vec<Command>, Failure> {
-        self.commands.iter().map(|(name, table)| self.command(name, table, reserved())).collect()
+        let command = |(name, table): (&String, _)| {
+            let mut command = self.command(name, table, reserved())?;
+            let is_named = |it: &PathBuf| real_path(&self.folder.join(it)) == real_path(&self.file);
+            // Tools that go through a whole project, such as git, go wrong on a file they cannot read.
+            match self.may_hold_secrets() && !command.read_paths.iter().any(is_named) {
+                true => command.reserved.hide_with_namesakes(&self.file),
+                false => command.reserved.freeze(&self.file),
+            }
+            Ok(command)
+        };
+        self.commands.iter().map(command).collect()
+    }
+
+    fn may_hold_secrets(&self) -> bool {
+        self.auth.is_some()
+            || !self.api.is_empty()
+            || !self.sql.is_empty()
+            || self.names_store()
+            || self.server.sealing_keys.is_some()
+            || self.commands.values().flat_map(|it| &it.env).any(|it| it.has_values)
     }
 
     fn command(
@@ -122,7 +147,7 @@ impl Config {
         command.stdin = table.stdin.as_ref().map(|it| it.trim().trim_matches(['{', '}']).into());
         command.folder = self.folder.clone();
         command.cwd = table.cwd.as_ref().map(|it| path("cwd", &it.0)).transpose()?;
-        command.env = table.env.as_ref().map(|it| it.0.clone()).unwrap_or_default();
+        command.env = table.env.as_ref().map(|it| it.variables.clone()).unwrap_or_default();
         command.timeout = table.timeout.map(Into::into);
         command.concurrency = table.concurrency.unwrap_or(command.concurrency);
         command.max_output = table.max_output.map(Into::into);

@@ -50,6 +50,8 @@ pub struct Config {
     sql: BTreeMap<String, sql::SqlTable>,
     prompts: BTreeMap<String, DirTable>,
     skills: BTreeMap<String, DirTable>,
+    #[serde(skip)]
+    file: PathBuf,
     /// What the file's paths are relative to.
     #[serde(skip)]
     folder: PathBuf,
@@ -122,7 +124,7 @@ impl Config {
             .iter()
             .map(|it| format!("{}: line {}", path.display(), line(it)))
             .collect();
-        Ok(Self { folder: folder.to_owned(), rule_places, ..config })
+        Ok(Self { file: path.to_owned(), folder: folder.to_owned(), rule_places, ..config })
     }
 
     pub fn name(&self) -> &str {

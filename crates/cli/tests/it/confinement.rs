@@ -91,6 +91,29 @@ fn a_root_that_is_replaced_is_followed_within_a_work_tree_and_reported_elsewhere
 }
 
 #[test]
+fn a_written_root_that_is_replaced_asks_for_a_restart() {
+    let user = User::new();
+    user.write("code/.git/HEAD", "");
+    user.write("code/docs/a.txt", "first");
+    user.write("config.toml", "files.a = { root = 'code/docs', write = true }");
+    let (_running, mut link) = user.serve_stdio(&CONFIG);
+    let write = call(1, "a_write", json!({ "path": "a.txt", "content": "new" }));
+    assert!(text(&link.ask(&write)).contains("a.txt"));
+    std::fs::remove_dir_all(user.home().join("code/docs")).unwrap();
+    user.write("code/docs/a.txt", "second");
+    assert!(text(&link.ask(&write)).contains("the server must be restarted"));
+}
+
+#[test]
+fn an_audit_log_behind_a_link_is_created() {
+    let user = User::new();
+    user.write("logs/other", "");
+    std::os::unix::fs::symlink("logs/audit", user.home().join("link")).unwrap();
+    user.run_config("audit.path = 'link'", &["call", "notes_create", "title=a"]).ok();
+    assert!(std::fs::read_to_string(user.home().join("logs/audit")).unwrap().contains("committed"));
+}
+
+#[test]
 fn a_sort_that_needs_temporary_files_has_them() {
     let user = crate::sql::with_shop(User::new());
     let sql = "sql=WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 20000) \

@@ -85,6 +85,11 @@ fn a_wrong_table_is_refused_with_its_cause() {
         (&format!("argv = ['env', 'sh', '-e', '-c', 'a; {{x}}']\n{text}"), "the shell would run"),
         (&format!("argv = ['echo', '{{x}}{{y}}']\n{lists}"), "the lists x and y"),
         (&format!("argv = ['echo', '{{x}}']\n{text}\nparams.x.flag = '-x'"), "`flag` must be"),
+        (
+            &format!("argv = ['bash', '-c', '-o', 'errexit', 'a {{x}}']\n{text}"),
+            "the shell would run",
+        ),
+        ("argv = ['env']\nhidden_paths = '.env*'", ".env* is a pattern"),
         ("argv = ['env']\nenv = ['AWS_*']", "a variable's whole name"),
         ("argv = ['env']\nnetwork = 'yes'", "expected false, \"ip\", or true"),
         ("argv = ['env']\nread_paths = ['~/.cargo']", "write ${HOME}"),
@@ -92,6 +97,9 @@ fn a_wrong_table_is_refused_with_its_cause() {
     ] {
         User::new().run_config(&format!("[commands.t]\n{table}"), &["check"]).fails(2, cause);
     }
+    let script_file =
+        format!("[commands.t]\nargv = ['sh', 'run.sh', '-config', '{{x}}.yml']\n{text}");
+    User::new().run_config(&script_file, &["check"]).ok();
     let safe =
         format!("[commands.t]\nargv = ['sh', '-c', 'echo \"$1\" $${{2}}', 'sh', 'a{{x}}']\n{text}");
     assert_eq!(
@@ -211,9 +219,8 @@ fn check_shows_rights_and_fails_on_a_missing_program() {
     let user = User::new();
     let config = "[commands.t]\nargv = ['true']\nwrite_paths = ['out']\nnetwork = 'ip'";
     let (report, home) = (user.run_config(config, &["check", "--json"]).json(), user.home());
-    let except = [home.join(".local/state/toolweir"), home.join("config.toml")];
-    let reach =
-        json!({ "read": [home], "write": [home.join("out")], "except": except, "network": "ip" });
+    let except = [home.join(".local/state/toolweir")];
+    let reach = json!({ "read": [home], "write": [home.join("out")], "except": except, "missing": [], "network": "ip" });
     assert_eq!(report["sources"]["t"]["sandbox"], reach);
     let ran = user.run_config("commands.t.argv = ['no-such-program']", &["check"]).fails(1, "");
     assert!(ran.stdout.contains("the program no-such-program was not found"));

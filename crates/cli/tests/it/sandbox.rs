@@ -131,6 +131,9 @@ fn by_default_it_reads_its_folder_and_writes_only_a_temporary_one() {
     assert_ne!(project.run("ln ../private/b.txt $TMPDIR/b").code, 0);
     assert_eq!(project.allows("cat src/a.txt; ls src"), "insidea.txt\nlink\n");
 
+    project.allows("rmdir $TMPDIR; ln -s $PWD/src $TMPDIR");
+    let unused = project.allows("printf $TMPDIR");
+    assert!(project.path("project/src/a.txt").exists() && !Path::new(&unused).exists());
     let first = project.allows("cd; echo x > f; mkdir -p d/e; chmod 0 d/e d; printf $TMPDIR");
     assert!(!Path::new(&first).exists());
     assert_eq!(project.allows("ls -A $TMPDIR; ls $TMPDIR/.. | wc -l"), "1\n");
@@ -187,7 +190,7 @@ fn the_server_s_own_files_stay_out_of_any_grant() {
     let user = User::new();
     user.write("project/secrets.env", "TOKEN=hunter2");
     user.write("project/prompts/hello.md", "Hello");
-    let settings = "read_paths = ['/']\nwrite_paths = ['.']\nnetwork = true\n\
+    let settings = "read_paths = ['/']\nenv = ['KEY=hunter2']\nwrite_paths = ['.']\nnetwork = true\n\
                     [server]\nenv_file = 'secrets.env'\n[prompts.team]\ndir = 'prompts'";
     let mut project = Project::of(user, settings, &["--state-dir", "project/src/state"]);
     project.allows("echo more >> src/a.txt; cat prompts/hello.md ../private/b.txt");
@@ -225,6 +228,38 @@ fn the_server_s_own_files_stay_out_of_any_grant() {
         let flags = [&["check", "--state-dir", "project/src/state"][..], &CONFIG].concat();
         project.user.run(&flags).fails(2, cause);
     }
+}
+
+#[test]
+fn the_config_is_read_only_if_it_can_hold_no_secret_or_is_named() {
+    for (settings, is_read) in [
+        ("env = ['HOME']", true),
+        ("hidden_paths = 'toolweir.toml'", false),
+        ("env.TOKEN = 'hunter2'", false),
+        ("[store]\nurl = 'sqlite:../store/s.db'", false),
+        ("[auth.keys.a]\nsecret = 'a-secret-that-is-long-enough-for-a-key'\nscopes = []", false),
+        ("env.TOKEN = 'hunter2'\nread_paths = 'toolweir.toml'", true),
+    ] {
+        let mut project = Project::new(settings);
+        assert_eq!(project.run("grep -r commands .").code == 0, is_read, "{settings}");
+    }
+}
+
+#[test]
+fn advice_says_what_is_really_lacking() {
+    let user = User::new();
+    user.write("project/sub/.env", "SECRET=1");
+    let settings = "cwd = 'sub'\nhidden_paths = '.env'\nwrite_paths = ['sub/dist', 'sub/a.lock']";
+    let mut project = Project::of(user, settings, &[]);
+    project.denies("cat .env", ".env is hidden");
+    project.denies("rm -r dist", "sub/dist; that takes");
+    project.denies("echo > a.lock", "must exist first");
+    project.denies("echo > $PWD/b", "project/sub in `write_paths`");
+    project.denies("ls /dev/fd/ /proc/self/fd", "add /proc to `read_paths`");
+    // To make, a folder that was created for the run is out of date.
+    project.allows("[ dist -ot /proc/self ] && ! [ -e a.lock ]");
+    std::fs::remove_dir_all(project.allows("dirname $TMPDIR").trim()).unwrap();
+    project.allows("touch $TMPDIR/new");
 }
 
 #[test]

@@ -13,6 +13,7 @@ use super::read::peek;
 use super::replace::replace;
 use super::save::{Locked, may_write};
 use crate::resolve::{Place, open_regular};
+use crate::root::REPLACED;
 use crate::text::{Peeked, encoding_of, is_binary};
 use crate::view::blocking;
 use crate::{Files, View, Visit};
@@ -127,6 +128,10 @@ fn writable<C: Change>(view: &View, change: &C) -> Result<Place, ToolError> {
         _ if !C::CREATES && place.file().is_none() => Err(view.missing(path)),
         _ if place.is_folder() || path.ends_with('/') => Err(refusal("it names a folder")),
         Some(found) if !found.is_file() => Err(refusal("it is not a regular file")),
+        _ if view.files.0.root.has_lost_writing() => Err(ToolError::unavailable(format!(
+            "The {} folder cannot be written: {REPLACED}.",
+            view.name()
+        ))),
         Some(_) if !may_write(&place) => Err(refusal("it is read-only")),
         None if place.rest.iter().any(|name| name.len() > LONGEST_NAME) => {
             Err(refusal(&format!("a name has at most {LONGEST_NAME} bytes")))

@@ -17,6 +17,8 @@ use crate::driver::{Demands, Fault};
 
 const OWN_FILE: &str = "that file is the server's own, and cannot be served";
 
+pub(super) const CONFINED: &str = "if its folder or its mode has changed since the server started, restart that, or set `server.confine = false`";
+
 /// Bytes in one value, stored or computed.
 const LONGEST_VALUE: i32 = 64 << 20;
 
@@ -122,7 +124,7 @@ impl Handle {
         };
         let database = Connection::open_with_flags(path, access | OpenFlags::SQLITE_OPEN_NO_MUTEX);
         let mut handle = Self {
-            database: database.map_err(|_| down("it cannot be opened".into()))?,
+            database: database.map_err(|_| down(format!("it cannot be opened; {CONFINED}")))?,
             can_write,
             watch,
         };

@@ -4,6 +4,7 @@ use rusqlite::config::DbConfig;
 use rusqlite::types::{Assign, Null, ValueRef};
 use rusqlite::{CachedStatement, ErrorCode, ToSql};
 
+use super::file::CONFINED;
 use super::file::Handle;
 use crate::dialect::Dialect;
 use crate::driver::Fault;
@@ -36,7 +37,7 @@ pub(super) fn fault(failure: Failure, can_write: bool) -> Fault {
             Some(ErrorCode::AuthorizationForStatementDenied) if !can_write => read_only(),
             Some(ErrorCode::ReadOnly) if !can_write => Fault::Sql(
                 format!(
-                    "{error}; reading a file in WAL mode, or after a crash, needs a folder that can be written"
+                    "{error}; reading a file in WAL mode, or after a crash, needs a folder that can be written; {CONFINED}"
                 ),
                 None,
             ),

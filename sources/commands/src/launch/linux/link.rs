@@ -4,6 +4,7 @@ use std::io::{self, Read};
 use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net;
+use std::path::PathBuf;
 use std::process::Child;
 use std::time::Duration;
 
@@ -39,6 +40,7 @@ struct Runner {
     socket: UnixStream,
     /// What has come of its next message.
     line: Vec<u8>,
+    scratch: PathBuf,
 }
 
 impl Link {
@@ -75,7 +77,7 @@ impl Link {
 
     async fn runner(&self, index: usize) -> Result<Runner, String> {
         if let Some(runner) =
-            std::iter::from_fn(|| self.idle[index].lock().pop()).find(Runner::is_alive)
+            std::iter::from_fn(|| self.idle[index].lock().pop()).find(Runner::is_fit)
         {
             return Ok(runner);
         }
@@ -86,8 +88,12 @@ impl Link {
             socket.set_nonblocking(true)?;
             UnixStream::from_std(socket)
         };
-        let mut runner = Runner { socket: ask().map_err(|it| it.to_string())?, line: Vec::new() };
-        runner
+        let mut runner = Runner {
+            socket: ask().map_err(|it| it.to_string())?,
+            line: Vec::new(),
+            scratch: PathBuf::new(),
+        };
+        runner.scratch = runner
             .receive::<Ready>()
             .await
             .ok_or("its runner ended at once; see the server's log")??;
@@ -143,8 +149,13 @@ impl Link {
 }
 
 impl Runner {
-    fn is_alive(&self) -> bool {
-        self.socket.try_read(&mut [0]).is_err_and(|it| it.kind() == io::ErrorKind::WouldBlock)
+    /// Systems remove temporary folders that have been idle for some days.
+    fn is_fit(&self) -> bool {
+        self.scratch.read_dir().is_ok_and(|mut it| it.next().is_some())
+            && self
+                .socket
+                .try_read(&mut [0])
+                .is_err_and(|it| it.kind() == io::ErrorKind::WouldBlock)
     }
 
     async fn send(&mut self, line: &[u8], descriptors: &[OwnedFd]) -> io::Result<()> {

@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::time::Instant;
 
@@ -13,7 +12,7 @@ use rustix::process::{Pid, Signal, WaitOptions, kill_process_group, wait};
 use toolweir_sandbox::{Denial, Sandbox, real_path};
 
 use super::children::{Alarm, kill_all};
-use super::scratch;
+use super::scratch::Scratch;
 use super::wire::{self, Ready, RunnerOrders};
 use crate::launch::{Ending, Exit, GRACE, cannot_start, disabled};
 use crate::params::Words;
@@ -24,7 +23,7 @@ const MOST_DENIALS: usize = 16;
 
 struct Runner {
     recipe: Recipe,
-    scratch: PathBuf,
+    scratch: Scratch,
     sandbox: Option<Sandbox>,
     server: UnixStream,
     alarm: Alarm,
@@ -37,19 +36,18 @@ pub(super) fn serve(orders: RunnerOrders, server: UnixStream, alarm: Alarm) -> i
         rights.write.insert(scratch.clone());
         Sandbox::new(rights).map_err(|cause| disabled(&cause))
     });
-    let sandbox = sandbox.transpose();
-    let ready: Ready = sandbox.as_ref().map(drop).map_err(Clone::clone);
+    let (sandbox, first) = (sandbox.transpose(), Scratch::new(scratch.clone())?);
+    let ready: Ready = sandbox.as_ref().map(|_| scratch.clone()).map_err(Clone::clone);
     // The server may have gone at any point, which its socket's end then shows.
     let _ = (&server).write_all(&wire::line(&ready)?);
     let Ok(sandbox) = sandbox else { return Ok(()) };
-    let mut runner = Runner { recipe, scratch, sandbox, server, alarm };
-    for number in 1_u64.. {
-        let Some((words, streams)) = wire::receive(&runner.server)? else { break };
-        let ending = match runner.start(&words, streams, &runner.scratch.join(number.to_string())) {
+    let mut runner = Runner { recipe, scratch: first, sandbox, server, alarm };
+    while let Some((words, streams)) = wire::receive(&runner.server)? {
+        let ending = match runner.start(&words, streams) {
             Ok(command) => runner.watch(command)?,
             Err(cause) => Ending::NotStarted(cause),
         };
-        let is_fit = kill_all() && scratch::empty(&runner.scratch).is_ok();
+        let is_fit = kill_all() && runner.scratch.renew().is_ok();
         let _ = (&runner.server).write_all(&wire::line(&(ending, is_fit))?);
         if !is_fit {
             break;
@@ -59,15 +57,8 @@ pub(super) fn serve(orders: RunnerOrders, server: UnixStream, alarm: Alarm) -> i
 }
 
 impl Runner {
-    fn start(
-        &mut self,
-        words: &Words,
-        streams: Vec<OwnedFd>,
-        scratch: &Path,
-    ) -> Result<Pid, String> {
-        std::fs::create_dir(scratch)
-            .map_err(|error| format!("cannot make its temporary folder: {error}"))?;
-        let mut command = self.recipe.command(words, scratch)?;
+    fn start(&mut self, words: &Words, streams: Vec<OwnedFd>) -> Result<Pid, String> {
+        let mut command = self.recipe.command(words, &self.scratch.path())?;
         let mut streams = streams.into_iter().map(Stdio::from);
         let mut next = || streams.next().unwrap_or_else(Stdio::null);
         command.stdout(next()).stderr(next()).stdin(next()).process_group(0);

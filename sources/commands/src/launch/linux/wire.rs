@@ -33,7 +33,8 @@ pub(super) struct RunnerOrders {
     pub scratch: PathBuf,
 }
 
-pub(super) type Ready = Result<(), String>;
+/// A runner's temporary folder, or why it cannot work.
+pub(super) type Ready = Result<PathBuf, String>;
 
 pub(super) fn line(message: &impl Serialize) -> io::Result<Vec<u8>> {
     let mut line = serde_json::to_vec(message)?;
