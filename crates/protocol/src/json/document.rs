@@ -55,16 +55,24 @@ impl Document {
     /// Checks and indexes `bytes`, which may nest `max_depth` levels deep.
     pub fn parse(bytes: Bytes, max_depth: usize) -> Result<Self, ParseError> {
         let max_depth = max_depth.min(MAX_DEPTH);
-        // Most messages hold too few brackets to need a closer look.
         let objects = bytecount::count(&bytes, b'{');
-        if objects + bytecount::count(&bytes, b'[') > max_depth && nests_deeper(&bytes, max_depth) {
+        // The indexer stops at the greatest depth by itself. Most messages hold too few brackets
+        // to need a closer look for any other.
+        let is_bounded = max_depth == MAX_DEPTH && objects <= MANY_OBJECTS
+            || objects + bytecount::count(&bytes, b'[') <= max_depth;
+        if !is_bounded && nests_deeper(&bytes, max_depth) {
             return Err(ParseError::TooDeep(max_depth));
         }
         if objects > MANY_OBJECTS {
             serde_json::from_slice::<Unkept>(&bytes)?;
         }
         let may_be_reserved = memchr::memchr2(b'$', b'\\', &bytes).is_some();
-        let document = Self(Indexed::try_new(bytes, |bytes| JsonText::parse(bytes))?);
+        let indexed = Indexed::try_new_or_recover(bytes, |bytes| JsonText::parse(bytes));
+        let document =
+            Self(indexed.map_err(|(bytes, error)| match nests_deeper(&bytes, max_depth) {
+                true => ParseError::TooDeep(max_depth),
+                false => error.into(),
+            })?);
         if may_be_reserved && has_reserved_key(document.root()) {
             return Err(ParseError::ReservedKey);
         }

@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use toolweir_protocol::json::{Document, to_line, write_str};
+use toolweir_protocol::json::{Document, MAX_DEPTH, ParseError, to_line, write_str};
 use toolweir_protocol::{Message, RequestId};
 use toolweir_testkit::seeded;
 
@@ -148,4 +148,12 @@ fn a_message_of_very_many_objects_is_judged_like_any_other() {
     for end in ["1", "1e999]", r#""\ud800"]"#] {
         assert!(Document::parse(format!("[{many}{end}").into(), 64).is_err(), "{end}");
     }
+}
+
+#[test]
+fn the_greatest_depth_is_exact_too() {
+    let nested =
+        |depth| Document::parse(("[".repeat(depth) + &"]".repeat(depth)).into(), usize::MAX);
+    assert!(nested(MAX_DEPTH).is_ok());
+    assert!(matches!(nested(MAX_DEPTH + 1), Err(ParseError::TooDeep(MAX_DEPTH))));
 }
