@@ -1,7 +1,7 @@
-//! A private MariaDB server for one test.
+//! A private MariaDB or MySQL server for one test.
 
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
 use crate::eventually;
@@ -11,10 +11,14 @@ use crate::scratch::{Scratch, free_port, installed, output};
 ///
 /// The account `app` has every right in the database `app` and no other, and logs in with
 /// [`Self::PASSWORD`]. On the Unix socket, `root` needs no password.
+///
+/// It is MySQL itself if `TOOLWEIR_TEST_MYSQL` names the folder of that server's programs.
 pub struct MariaDb {
     folder: Scratch,
     port: u16,
     server: Option<Child>,
+    /// The folder of MySQL's programs, if it is that.
+    mysql: Option<PathBuf>,
 }
 
 impl MariaDb {
@@ -23,17 +27,22 @@ impl MariaDb {
 
     /// Starts a server without TLS.
     pub fn new() -> Self {
-        Self::create(false)
+        Self::create(false, std::env::var_os("TOOLWEIR_TEST_MYSQL").map(Into::into))
     }
 
     /// Starts a server that also offers TLS, with the certificates of
     /// [`Postgres::with_tls`](crate::Postgres::with_tls).
     pub fn with_tls() -> Self {
-        Self::create(true)
+        Self::create(true, std::env::var_os("TOOLWEIR_TEST_MYSQL").map(Into::into))
     }
 
-    fn create(tls: bool) -> Self {
-        let mut this = Self { folder: Scratch::new(), port: 0, server: None };
+    /// Whether it is MySQL itself.
+    pub fn is_mysql(&self) -> bool {
+        self.mysql.is_some()
+    }
+
+    fn create(tls: bool, mysql: Option<PathBuf>) -> Self {
+        let mut this = Self { folder: Scratch::new(), port: 0, server: None, mysql };
         let folder = this.path().display();
         let mut settings = format!(
             "[mysqld]\ndatadir = {folder}/data\nsocket = {folder}/socket\ntmpdir = {folder}\n\
@@ -46,11 +55,20 @@ impl MariaDb {
                 "ssl_ca = {folder}/ca.crt\nssl_cert = {folder}/server.crt\nssl_key = {folder}/server.key\n"
             );
         }
+        if this.is_mysql() {
+            settings += "mysqlx = OFF\nskip_log_bin\ninnodb_flush_log_at_trx_commit = 2\n";
+            // It would otherwise make a certificate for itself.
+            settings += if tls { "" } else { "tls_version = ''\n" };
+        }
         this.folder.write("my.cnf", &settings);
-        let options = ["--auth-root-authentication-method=normal", "--skip-test-db", "--force"];
-        // It is a shell script.
-        let path = std::env::var_os("PATH").unwrap_or_default();
-        output(this.command("mariadb-install-db").args(options).env("PATH", path));
+        if this.is_mysql() {
+            output(this.command("mariadbd").arg("--initialize-insecure"));
+        } else {
+            let options = ["--auth-root-authentication-method=normal", "--skip-test-db", "--force"];
+            // It is a shell script.
+            let path = std::env::var_os("PATH").unwrap_or_default();
+            output(this.command("mariadb-install-db").args(options).env("PATH", path));
+        }
         // Someone else may take the port before the server does.
         let has_started = (0..5).any(|_| {
             this.port = free_port();
@@ -112,7 +130,10 @@ impl MariaDb {
     }
 
     fn command(&self, name: &str) -> Command {
-        let mut command = self.folder.command(installed(name, None));
+        let mut command = self.folder.command(match &self.mysql {
+            Some(folder) => folder.join(name.replace("mariadb", "mysql")),
+            None => installed(name, None),
+        });
         command.arg(format!("--defaults-file={}/my.cnf", self.path().display()));
         command
     }

@@ -131,10 +131,14 @@ fn is_too_large(error: &Error) -> bool {
 }
 
 impl Session {
+    fn is_mariadb(&self) -> bool {
+        self.server.0.contains("MariaDB")
+    }
+
     /// A read-only transaction would not do, as a statement that commits it would be free to write.
     fn opening(&self, job: Job<'_>, rows: &Rows) -> String {
         let seconds = job.backstop().as_secs() + 1;
-        let time = match self.server.0.contains("MariaDB") {
+        let time = match self.is_mariadb() {
             true => format!("max_statement_time = {seconds}"),
             false => format!("max_execution_time = {}", (seconds * 1000).min(u32::MAX.into())),
         };
@@ -183,15 +187,27 @@ impl Session {
     ) -> Result<Result<bool, Fault>, Error> {
         let params = Params::from(Vec::from_iter(job.values.iter().map(values::bound)));
         let sql = text::for_driver(job.sql, job.values);
+        let is_mariadb = self.is_mariadb();
         let mut result = self.connection.exec_iter(&*sql, params).await?;
         let columns = result.columns().unwrap_or_default();
         rows.set_columns(columns.iter().map(values::column).collect());
         let columns = Vec::from_iter(columns.iter().map(|it| (it, values::type_name(it))));
+        let has_unmarked_bits = !is_mariadb && columns.iter().any(|(_, kind)| *kind == "bit");
         let mut returned = 0;
         while (job.write || !rows.truncated)
             && let Some(row) = result.next().await?
         {
             let cells = (0..row.len()).filter_map(|at| row.as_ref(at)).zip(&columns);
+            if has_unmarked_bits
+                && let Some((_, (column, _))) = cells.clone().find(|(value, (column, kind))| {
+                    *kind == "bit" && values::is_ambiguous(value, column)
+                })
+            {
+                let name = column.name_str();
+                return Ok(Err(Fault::Refused(format!(
+                    "MySQL does not say how it sent the bits of {name}. Add `+ 0` to that expression."
+                ))));
+            }
             if let Err(fault) = rows.push(
                 cells,
                 |(value, _)| values::size(value),

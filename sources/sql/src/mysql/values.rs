@@ -103,23 +103,33 @@ pub(super) fn write(out: &mut Vec<u8>, value: &Value, column: &mysql_async::Colu
         }
         Value::Bytes(ref bytes) => match kind {
             "binary" | "geometry" => cell::binary(out, bytes),
-            // An expression's bits come as decimal digits, and a column's as they are stored.
-            "bit"
-                if column.flags().contains(ColumnFlags::BINARY_FLAG)
-                    && let Some(number) = decimal(bytes) =>
-            {
-                cell::integer(out, number)
+            "bit" => {
+                cell::integer(out, bit_digits(bytes, column).unwrap_or_else(|| stored_bits(bytes)))
             }
-            "bit" => cell::integer(
-                out,
-                bytes.iter().fold(0_u64, |bits, byte| bits << 8 | u64::from(*byte)),
-            ),
             "json" => cell::json(out, &cell::decoded(bytes)),
             _ => cell::text(out, &cell::decoded(bytes)),
         },
     }
 }
 
+fn stored_bits(bytes: &[u8]) -> u64 {
+    bytes.iter().fold(0, |bits, byte| bits << 8 | u64::from(*byte))
+}
+
+/// A column's bits come as they are stored, and those of some expressions as decimal digits. MariaDB
+/// says which with a flag. MySQL does not, so there digits are what could not have been stored.
+fn bit_digits(bytes: &[u8], column: &mysql_async::Column) -> Option<u64> {
+    let width = column.column_length();
+    let could_be_stored = bytes.len() == width.div_ceil(8) as usize
+        && stored_bits(bytes).checked_shr(width).unwrap_or(0) == 0;
+    decimal(bytes).filter(|_| column.flags().contains(ColumnFlags::BINARY_FLAG) || !could_be_stored)
+}
+
+/// Whether MySQL could have meant this value of a `bit` column in either way.
+pub(super) fn is_ambiguous(value: &Value, column: &mysql_async::Column) -> bool {
+    matches!(value, Value::Bytes(bytes) if column.org_table_ref().is_empty() && decimal(bytes).is_some() && bit_digits(bytes, column).is_none())
+}
+
 fn decimal(digits: &[u8]) -> Option<u64> {
-    str::from_utf8(digits).ok()?.parse().ok()
+    str::from_utf8(digits).ok()?.parse().ok().filter(|_| digits[0].is_ascii_digit())
 }

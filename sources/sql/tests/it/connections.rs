@@ -300,9 +300,10 @@ async fn mariadb_connects_as_its_url_says() {
         ("localhost", "ssl-mode=VERIFY_CA&ssl-ca=DIR/other-ca.crt", Err("UnknownIssuer")),
     ];
     let is_encrypted = "SELECT variable_value <> '' FROM information_schema.session_status WHERE variable_name = 'Ssl_cipher'";
+    let schema = if db.is_mysql() { "performance_schema" } else { "information_schema" };
     assert_tls(
         &db.url().replace(MariaDb::PASSWORD, ODD_PASSWORD),
-        is_encrypted,
+        &is_encrypted.replace("information_schema", schema),
         &cases,
         &db.folder(),
     )

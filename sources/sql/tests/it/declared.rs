@@ -69,7 +69,10 @@ async fn a_write_commits_once_or_not_at_all(db: Db) {
     db.run(
         "CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 0), (2, 0), (3, 0)",
     );
-    let write = |sql: &str| Declared::new(sql).param("id", integer()).write(true);
+    let returning = if db.is_mysql() { "" } else { " RETURNING id" };
+    let write = |sql: &str| {
+        Declared::new(sql.replace(" RETURNING id", returning)).param("id", integer()).write(true)
+    };
     let source = (db
         .source()
         .tool("bump", write("UPDATE t SET n = n + 1 WHERE id <= :id").max_affected(2)))
@@ -95,10 +98,11 @@ async fn a_write_commits_once_or_not_at_all(db: Db) {
     assert!(!error.contains("may have"), "{error}");
     db.run("DELETE FROM t WHERE id = 3");
     let added = served.call("add", add).await;
-    assert_eq!((&added["rows"], &added["affected"]), (&json!([[3]]), &json!(1)));
+    let rows = if db.is_mysql() { json!([]) } else { json!([[3]]) };
+    assert_eq!((&added["rows"], &added["affected"]), (&rows, &json!(1)));
 
     let filled = served.call("fill", json!({ "id": 10 })).await;
-    assert_eq!((&filled["affected"], &filled["truncated"]), (&json!(3000), &json!(true)));
+    assert_eq!((&filled["affected"], &filled["truncated"]), (&json!(3000), &json!(!db.is_mysql())));
     assert_eq!(db.value("SELECT count(*) FROM t"), "3003");
     let reader = served.as_caller(Caller::local().with_scopes(Scopes::only(["db:read"])));
     assert!(reader.0.call_tool("db_bump", json!({ "id": 1 })).await.is_err());

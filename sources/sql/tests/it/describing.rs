@@ -125,7 +125,7 @@ async fn five_thousand_tables_come_in_pages_and_can_be_searched(db: Db) {
     let tables = String::from_iter((0..50).map(|at| format!("BEGIN; {} COMMIT;", hundred(at))));
     db.run(&format!(
         "{} {tables} CREATE TABLE wide ({wide})",
-        db.pick("", "", "SET GLOBAL sync_frm = 0;")
+        db.pick("", "", "/*M! SET GLOBAL sync_frm = 0 */;")
     ));
     let served = Served::new(db.source());
     for (mut arguments, part, expected) in

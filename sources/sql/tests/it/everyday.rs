@@ -21,6 +21,8 @@ async fn a_parameter_can_be_used_in_several_ways(db: Db) {
     let add =
         "INSERT INTO t (org, n) SELECT :caller_tenant, n / :by FROM t WHERE org = :caller_tenant";
     let group = "SELECT substr(org, :at), count(*) FROM t GROUP BY substr(org, :at)";
+    // MySQL does not take two parameters for one value.
+    let group = if db.is_mysql() { &group.replace("BY substr(org, :at)", "BY 1") } else { group };
     let source = (db.source())
         .tool("add", Declared::new(add).param("by", json!({ "type": "number" })).write(true))
         .tool("group", Declared::new(group).param("at", json!({ "type": "integer" })).shared(true));
@@ -33,7 +35,7 @@ async fn a_parameter_can_be_used_in_several_ways(db: Db) {
 #[ignore = "needs MariaDB"]
 async fn mariadb_reads_a_parameter_as_it_would_a_literal() {
     let db = Db::mariadb();
-    db.run("CREATE TABLE t (d decimal(30,20), at timestamp); INSERT INTO t (d) VALUES (0.1), (0.10000000000000000001)");
+    db.run("CREATE TABLE t (d decimal(30,20), at timestamp); SET time_zone = '+00:00'; INSERT INTO t VALUES (0.1, '2024-03-01 00:30:00'), (0.10000000000000000001, NULL)");
     let served = Served::new(db.source());
     let with = |sql: &str, value| json!({ "sql": sql, "params": [value] });
     assert_eq!(
@@ -41,13 +43,12 @@ async fn mariadb_reads_a_parameter_as_it_would_a_literal() {
         json!([[1]])
     );
     assert_eq!(served.row("SELECT 5-'1', 5--'1', 'a:b'").await, json!([4.0, 6.0, "a:b"]));
-    served
-        .call_fails(
-            "query",
-            with("SELECT * FROM t WHERE at = ?", json!("2024-03-01T02:30:00+02:00")),
-            "in UTC",
-        )
-        .await;
+    let zoned = with("SELECT count(*) FROM t WHERE at = ?", json!("2024-03-01T02:30:00+02:00"));
+    if db.is_mysql() {
+        assert_eq!(served.call("query", zoned).await["rows"], json!([[1]]));
+    } else {
+        served.call_fails("query", zoned, "in UTC").await;
+    }
 }
 
 #[tokio::test]

@@ -95,6 +95,11 @@ impl Db {
         }
     }
 
+    /// Whether MySQL itself stands in for MariaDB.
+    fn is_mysql(&self) -> bool {
+        matches!(self, Self::Maria(server) if server.is_mysql())
+    }
+
     /// Runs a script from outside, so that what it makes belongs to the URL's role.
     fn run(&self, script: &str) {
         match self {
@@ -123,6 +128,12 @@ impl Db {
 
     /// A table of the numbers from one to `count`, in the column `n`.
     fn numbers(&self, count: u32) -> String {
+        if self.is_mysql() {
+            // It has no sequences, and gives no row of a recursive query before it has all.
+            let items = format!("concat('[', repeat('0,', {}), '0]')", count.min(100_000) - 1);
+            let table = format!("JSON_TABLE({items}, '$[*]' COLUMNS (i FOR ORDINALITY)) items");
+            return format!("(SELECT CAST(i AS SIGNED) n FROM {table}) numbers");
+        }
         self.pick(
             format!("(WITH RECURSIVE s(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM s WHERE n < {count}) SELECT n FROM s) numbers"),
             format!("(SELECT generate_series(1, {count}) n) numbers"),

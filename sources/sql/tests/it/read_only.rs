@@ -188,7 +188,7 @@ async fn a_postgres_role_that_reaches_the_server_is_told_how_to_make_a_reading_o
 #[ignore = "needs MariaDB"]
 async fn mariadb_writes_no_file_and_keeps_no_variable() {
     let db = Db::mariadb();
-    db.run("CREATE TABLE t AS SELECT 7 n; CREATE SEQUENCE s;
+    db.run("CREATE TABLE t AS SELECT 7 n; /*M! CREATE SEQUENCE s */;
          CREATE FUNCTION litter() RETURNS int RETURN (@calls := coalesce(@calls, 0) + get_lock('left', 0));
          CREATE VIEW littering AS SELECT litter()");
     let served = Served::new(db.source().connections(count(1)));
@@ -196,7 +196,11 @@ async fn mariadb_writes_no_file_and_keeps_no_variable() {
     assert_eq!(served.row("SELECT connection_id(), @left").await, json!([connection, null]));
     for sql in ["SELECT LITTER()", "SELECT `lítter`()", "SELECT * FROM app.littering"].repeat(2) {
         served.query("SELECT 'secret' + 0").await;
-        assert_eq!(served.query("SHOW WARNINGS").await["rows"], json!([]));
+        if db.is_mysql() {
+            served.fails("SHOW WARNINGS", "not supported").await;
+        } else {
+            assert_eq!(served.query("SHOW WARNINGS").await["rows"], json!([]));
+        }
         assert_eq!(
             (served.row(sql).await, &*db.value("SELECT is_free_lock('left')")),
             (json!([1]), "1")
@@ -209,10 +213,12 @@ async fn mariadb_writes_no_file_and_keeps_no_variable() {
         "SHOW GRANTS",
         "SHOW CREATE USER app",
     ] {
-        served.fails(sql, "read-only").await;
+        let has_none = db.is_mysql() && sql.contains("nextval");
+        served.fails(sql, if has_none { "does not exist" } else { "read-only" }).await;
     }
 
-    db.run("CREATE ROLE files; GRANT FILE ON *.* TO files; GRANT files TO app; SET DEFAULT ROLE files FOR app");
+    let to = if db.is_mysql() { "TO" } else { "FOR" };
+    db.run(&format!("CREATE ROLE files; GRANT FILE ON *.* TO files; GRANT files TO app; SET DEFAULT ROLE files {to} app"));
     let (served, file) = (Served::new(db.source()), db.folder().join("out"));
     let clause = format!("INTO OUTFILE '{}'", file.display());
     served.fails(&format!("SELECT 1 {clause}"), "read-only").await;

@@ -100,7 +100,7 @@ async fn each_tenant_queries_a_database_of_its_own(db: Db) {
             Db::Sqlite(_) => rusqlite::Connection::open(db.folder().join(format!("{tenant}.db"))).unwrap().execute_batch(&table).unwrap(),
             Db::Postgres(server) => server.load(&format!("CREATE DATABASE {tenant} OWNER app;\n\\c {tenant} app\n{table}")),
             Db::Maria(server) => server.load(&format!(
-                "CREATE DATABASE {tenant}; USE {tenant}; {table}; GRANT SELECT ON {tenant}.* TO {tenant} IDENTIFIED BY 'open-sesame'"
+                "CREATE DATABASE {tenant}; USE {tenant}; {table}; CREATE USER {tenant} IDENTIFIED BY 'open-sesame'; GRANT SELECT ON {tenant}.* TO {tenant}"
             )),
         }
     }

@@ -160,4 +160,16 @@ async fn mariadb_values_are_exact_whatever_the_server_s_zone() {
     )
     .await;
     assert_eq!(served.query("SELECT bytes FROM t").await["columns"][0]["encoding"], "base64");
+
+    db.run("CREATE TABLE b (one bit, five bit(8), digit bit(8)); INSERT INTO b VALUES (1, 5, 53)");
+    assert_eq!(
+        served.row("SELECT one, ifnull(one, one), five, digit, ifnull(digit, digit) FROM b").await,
+        json!([1, 1, 5, 53, 53])
+    );
+    let either = "SELECT ifnull(five, five) FROM b";
+    if db.is_mysql() {
+        served.fails(either, "Add `+ 0`").await;
+    } else {
+        assert_eq!(served.row(either).await, json!([5]));
+    }
 }
