@@ -55,8 +55,8 @@ pub enum Denial {
     Ip,
     /// A Unix socket.
     UnixSocket,
-    /// A change to a file's mode, owner or times.
-    Change(PathBuf),
+    /// A change to the mode, owner or times of the file that is shown so.
+    Change(String),
 }
 
 /// What is granted of a path and all below it.

@@ -49,7 +49,7 @@ pub(crate) fn advice(
     let output = Vec::from_iter(output.iter().map(|it| it.replace("\n\nCaused by:\n", " ")));
     let lines = Vec::from_iter(output.iter().flat_map(|it| it.lines()).filter(is_sign));
     let changed = denials.iter().filter_map(|denial| match denial {
-        Denial::Change(path) => Some(path.clone()),
+        Denial::Change(path) => Some(PathBuf::from(path)),
         Denial::Ip | Denial::UnixSocket => None,
     });
     let named =

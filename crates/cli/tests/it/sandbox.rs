@@ -1,8 +1,10 @@
 //! What a command can reach, and how long it can last.
 
+use std::ffi::OsStr;
 use std::io::ErrorKind::WouldBlock;
 use std::net::{TcpListener, UdpSocket};
 use std::os::linux::net::SocketAddrExt;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 use std::path::Path;
@@ -157,6 +159,9 @@ fn modes_owners_and_times_change_only_where_it_may_write() {
         "chmod 777 /dev/fd/3 3<src/a.txt || chmod 777 /proc/self/fd/3 3<src/a.txt",
         "a.txt",
     );
+    let odd = project.path("project/src").join(OsStr::from_bytes(b"caf\xe9"));
+    std::fs::write(odd, "").unwrap();
+    project.denies("chmod 777 src/caf*", "`write_paths`");
     project.allows("cd out; touch f; chmod 751 f; touch -d @86400 f; cp -a f g; touch -h link");
     let copy = project.path("project/out/g").metadata().unwrap();
     assert_eq!((copy.mode() & 0o777, copy.mtime()), (0o751, 86400));
@@ -290,11 +295,8 @@ fn it_inherits_no_variable_and_no_descriptor() {
     run("cat <&7").fails(1, "Bad file descriptor");
 }
 
-/// Run as a command by the test below, as no program that every machine has can do all of this.
-#[test]
-#[ignore = "it is a program for another test to run"]
-fn probe_sockets() {
-    let Ok(places) = std::env::var("SOCKETS") else { return };
+/// No program that every machine has can do all of this, so the test below runs itself as a command.
+fn probe_sockets(places: &str) -> ! {
     let [tcp, udp, unix, datagram, name] = Vec::from_iter(places.split(' '))[..] else { panic!() };
     let name = SocketAddr::from_abstract_name(name).unwrap();
     let reached = [
@@ -310,6 +312,9 @@ fn probe_sockets() {
 
 #[test]
 fn it_connects_only_as_far_as_its_network_goes() {
+    if let Ok(places) = std::env::var("SOCKETS") {
+        probe_sockets(&places);
+    }
     for (network, ip, unix, advice) in [
         ("false", false, false, r#"`network = \"ip\"`"#),
         ("'ip'", true, false, "`network = true`"),
@@ -327,7 +332,7 @@ fn it_connects_only_as_far_as_its_network_goes() {
         );
         let (tcp_at, udp_at) = (tcp.local_addr().unwrap(), udp.local_addr().unwrap());
         let config = format!(
-            "[commands.probe]\nargv = [{:?}, '--ignored', '--exact', 'sandbox::probe_sockets']\n\
+            "[commands.probe]\nargv = [{:?}, 'sandbox::it_connects_only']\n\
              env.SOCKETS = '{tcp_at} {udp_at} {name} {} {name}'\nnetwork = {network}",
             std::env::current_exe().unwrap(),
             datagram.display(),

@@ -128,7 +128,7 @@ impl Call {
         let place = std::fs::read_link(&link).map_err(|_| Errno::ACCESS)?;
         // A pipe has no place, and neither has a file that is only in memory.
         if place.is_absolute() && !rights.may_write(&place) && fs::fstat(&file)?.st_nlink > 0 {
-            return Ok(Some(Denial::Change(place)));
+            return Ok(Some(Denial::Change(place.to_string_lossy().into_owned())));
         }
         let id = |value: u64| Some(value as u32).filter(|id| *id != u32::MAX);
         match *change {
