@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
+use crate::commands::{audit, call, completions, init, install, new};
+
 /// A stateless, guarded and fast Model Context Protocol server.
 #[derive(Parser)]
 #[command(name = "toolweir", version)]
@@ -18,6 +20,10 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Look at this folder, and write a toolweir.toml for it
+    Init(init::Args),
+    /// Add the server to a host's settings
+    Install(install::Args),
     /// Serve over stdio, or over HTTP with --http
     Serve {
         /// Listen at this port or address, such as 8080 or 127.0.0.1:8080. The endpoint is /mcp
@@ -39,11 +45,11 @@ pub enum Command {
     /// Call a tool
     Call {
         #[command(flatten)]
-        call: CallArgs,
+        call: call::Args,
         #[command(flatten)]
         sources: Sources,
     },
-    /// Check the config, the store and the schemas, and show what the lists cost in tokens
+    /// Check the config and each backend, and show each source's tools, rights and cost in tokens
     Check {
         /// Print the report as JSON
         #[arg(long)]
@@ -51,9 +57,19 @@ pub enum Command {
         #[command(flatten)]
         sources: Sources,
     },
+    /// Show, follow or summarize the audit log
+    Audit(audit::Args),
+    /// Start a Rust server of your own
+    New(new::Args),
+    /// Print the JSON Schema of the config, for editors
+    Schema,
+    /// Print a shell's completion script
+    Completions(completions::Args),
+    /// Print the manual page
+    Man,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Sources")]
 pub struct Sources {
     /// Read this TOML file. No file is ever read unless named here
@@ -62,6 +78,9 @@ pub struct Sources {
     /// Keep state in this folder [default: one for each server name, in the user's state folder]
     #[arg(long, value_name = "DIR")]
     pub state_dir: Option<PathBuf>,
+    /// Take the variables that the environment lacks from this file of NAME=value lines
+    #[arg(long, value_name = "FILE")]
+    pub env_file: Option<PathBuf>,
     /// Serve notes, which is also the default when no source is named
     #[arg(long)]
     pub notes: bool,
@@ -86,27 +105,6 @@ pub struct Sources {
     /// Serve this folder's Agent Skills
     #[arg(long, value_name = "DIR")]
     pub skills: Option<PathBuf>,
-}
-
-#[derive(Args)]
-pub struct CallArgs {
-    /// The tool's name
-    pub tool: String,
-    /// Arguments. Each value is read as the type that the tool wants; repeat a name for a list
-    #[arg(value_name = "NAME=VALUE", value_parser = pair)]
-    pub pairs: Vec<(String, String)>,
-    /// Arguments as a JSON object, or - to read one from standard input. NAME=VALUE adds to it
-    #[arg(long, value_name = "JSON")]
-    pub args: Option<String>,
-    /// Print the whole MCP result as JSON
-    #[arg(long)]
-    pub json: bool,
-}
-
-fn pair(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) =
-        text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("expected NAME=VALUE")?;
-    Ok((name.into(), value.into()))
 }
 
 pub fn address(text: &str) -> Result<SocketAddr, &'static str> {

@@ -7,6 +7,7 @@ mod config;
 mod confinement;
 mod failure;
 mod http;
+mod launch;
 mod print;
 mod setup;
 mod sources;
@@ -33,6 +34,13 @@ fn main() -> ExitCode {
 fn run(command: Command, helper: Option<Helper>) -> Result<(), Failure> {
     start_log()?;
     match command {
+        Command::Init(args) => commands::init::run(args),
+        Command::Install(args) => commands::install::run(args, helper),
+        Command::Audit(args) => commands::audit::run(args),
+        Command::New(args) => commands::new::run(args),
+        Command::Schema => commands::schema::run(),
+        Command::Completions(args) => commands::completions::run(args),
+        Command::Man => commands::completions::man(),
         Command::Demo => commands::demo::run(),
         Command::Serve { sources, http } => {
             let purpose = http.map_or(Purpose::Local, Purpose::Http);

@@ -53,7 +53,7 @@ impl Setup {
         purpose: Purpose,
         helper: Option<Helper>,
     ) -> Result<Self, Failure> {
-        let config = flags.config.as_deref().map(Config::read).transpose()?.unwrap_or_default();
+        let config = Config::of(flags)?;
         let state = || flags.state_dir.clone().map_or_else(|| state_folder(config.name()), Ok);
         let in_state_folder = |file: &str| state().map(|folder| folder.join(file));
         let is_local = !matches!(purpose, Purpose::Http(address) if !is_loopback(address));
@@ -145,6 +145,13 @@ impl Setup {
         }
         self.sources.commands.iter().for_each(Commands::stop);
     }
+}
+
+/// Where a server with these flags writes its audit log on stdio, or `None` for standard error.
+pub fn audit_file(flags: &args::Sources) -> Result<Option<PathBuf>, Failure> {
+    let config = Config::of(flags)?;
+    let state = || flags.state_dir.clone().map_or_else(|| state_folder(config.name()), Ok);
+    Ok(config.audit_log(|| Ok(Some(state()?.join("audit.jsonl"))))?.1)
 }
 
 fn with_sources(config: &Config, sources: &Sources, store: &Arc<dyn Store>) -> Builder<Server> {

@@ -9,12 +9,32 @@ use serde_json::{Value, json};
 use toolweir::Content;
 use toolweir::protocol::ContentBody;
 
-use crate::args::CallArgs;
 use crate::print::{self, inert, pretty};
 use crate::{Failure, Setup};
 
+#[derive(clap::Args)]
+pub struct Args {
+    /// The tool's name
+    pub tool: String,
+    /// Arguments. Each value is read as the type that the tool wants; repeat a name for a list
+    #[arg(value_name = "NAME=VALUE", value_parser = pair)]
+    pub pairs: Vec<(String, String)>,
+    /// Arguments as a JSON object, or - to read one from standard input. NAME=VALUE adds to it
+    #[arg(long, value_name = "JSON")]
+    pub args: Option<String>,
+    /// Print the whole MCP result as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) =
+        text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("expected NAME=VALUE")?;
+    Ok((name.into(), value.into()))
+}
+
 /// Values stay as they were typed, so that no number is rounded on the way.
-type Arguments = BTreeMap<String, Box<RawValue>>;
+pub type Arguments = BTreeMap<String, Box<RawValue>>;
 
 #[derive(Serialize)]
 struct Params<'a> {
@@ -31,7 +51,7 @@ struct Outcome {
     is_error: bool,
 }
 
-pub async fn run(setup: &Setup, call: CallArgs) -> Result<(), Failure> {
+pub async fn run(setup: &Setup, call: Args) -> Result<(), Failure> {
     let client = setup.client();
     let listed = setup.inspector()?.tools().await?.into_iter().find(|tool| tool.name == call.tool);
     let arguments = arguments(&call, &listed.map(|tool| tool.input_schema).unwrap_or_default())?;
@@ -57,7 +77,7 @@ pub async fn run(setup: &Setup, call: CallArgs) -> Result<(), Failure> {
 
 /// Each NAME=VALUE is sent as a string, which the server's repair reads as a number, a boolean or
 /// JSON where the schema says so. Only lists need help, as one item looks like no list at all.
-fn arguments(call: &CallArgs, schema: &Value) -> Result<Arguments, Failure> {
+pub fn arguments(call: &Args, schema: &Value) -> Result<Arguments, Failure> {
     let json = match call.args.as_deref() {
         Some("-") => std::io::read_to_string(std::io::stdin())?,
         given => given.unwrap_or("{}").to_owned(),

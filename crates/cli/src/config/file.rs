@@ -22,19 +22,28 @@ struct ServerPreamble {
     env_file: Option<Text>,
 }
 
-/// Reads the file at `path`, whose own paths are relative to `folder`. Gives its text too.
-pub fn read<T: DeserializeOwned>(path: &Path, folder: &Path) -> Result<(T, String), Failure> {
+/// Reads the file at `path`, whose own paths are relative to `folder`. Gives its text and its variables too.
+pub fn read<T: DeserializeOwned>(
+    path: &Path,
+    folder: &Path,
+    given: &Variables,
+) -> Result<(T, String, Variables), Failure> {
     let fail = |cause| Failure::usage(format!("{}: {cause}", path.display()));
     let text = text_of(path).map_err(fail)?;
-    let variables = match parse::<Preamble>(&text).map_err(fail)?.server.env_file {
+    let preamble = variables::with(given.clone(), || parse::<Preamble>(&text)).map_err(fail)?;
+    let mut variables = match preamble.server.env_file {
         Some(Text(name)) => {
-            let path = folder.join(name);
-            (text_of(&path).and_then(|text| variables::parse(&text)))
-                .map_err(|cause| fail(format!("env_file: {}: {cause}", path.display())))?
+            variables(&folder.join(name)).map_err(|cause| fail(format!("env_file: {cause}")))?
         }
         None => Variables::new(),
     };
-    Ok((variables::with(variables, || parse(&text)).map_err(fail)?, text))
+    variables.extend(given.clone());
+    Ok((variables::with(variables.clone(), || parse(&text)).map_err(fail)?, text, variables))
+}
+
+pub fn variables(path: &Path) -> Result<Variables, String> {
+    (text_of(path).and_then(|text| variables::parse(&text)))
+        .map_err(|cause| format!("{}: {cause}", path.display()))
 }
 
 /// The number of the line that goes on after `before`.

@@ -10,6 +10,7 @@ mod sources;
 mod sql;
 mod values;
 mod variables;
+pub mod written;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -29,8 +30,9 @@ use toolweir::auth::Bearer;
 use toolweir::store::{PostgresStore, SqliteStore, Store};
 use toolweir::{AuditLog, HttpOptions, Rule, SealingKey};
 use values::{Size, Text, Texts, Time};
+use variables::Variables;
 
-use crate::Failure;
+use crate::{Failure, args};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -58,12 +60,20 @@ pub struct Config {
     /// Where each rule is, as `file:line`.
     #[serde(skip)]
     rule_places: Vec<String>,
+    /// The file's text, before any variable is read.
+    #[serde(skip)]
+    pub text: String,
+    /// What `--env-file` and `server.env_file` give.
+    #[serde(skip)]
+    variables: Variables,
+    #[serde(skip)]
+    given_file: Option<PathBuf>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ServerTable {
-    name: Option<Text>,
+    pub name: Option<Text>,
     pub instructions: Option<Text>,
     pub legacy: Option<bool>,
     pub confine: Option<bool>,
@@ -114,9 +124,18 @@ pub struct Stored {
 }
 
 impl Config {
-    pub fn read(path: &Path) -> Result<Self, Failure> {
+    /// The config that the flags name, or an empty one.
+    pub fn of(flags: &args::Sources) -> Result<Self, Failure> {
+        let given = flags.env_file.as_deref().map(file::variables).transpose();
+        let given = given.map_err(Failure::Usage)?.unwrap_or_default();
+        let config = flags.config.as_deref().map(|path| Self::read(path, &given)).transpose()?;
+        let config = config.unwrap_or(Self { variables: given, ..Self::default() });
+        Ok(Self { given_file: flags.env_file.clone(), ..config })
+    }
+
+    fn read(path: &Path, given: &Variables) -> Result<Self, Failure> {
         let folder = path.parent().unwrap_or(path);
-        let (config, text): (Self, _) = file::read(path, folder)?;
+        let (config, text, variables): (Self, _, _) = file::read(path, folder, given)?;
         let line =
             |rule: &Spanned<_>| file::line_after(text.get(..rule.span().start).unwrap_or_default());
         let rule_places = config
@@ -124,7 +143,14 @@ impl Config {
             .iter()
             .map(|it| format!("{}: line {}", path.display(), line(it)))
             .collect();
-        Ok(Self { file: path.to_owned(), folder: folder.to_owned(), rule_places, ..config })
+        Ok(Self {
+            file: path.to_owned(),
+            folder: folder.to_owned(),
+            rule_places,
+            text,
+            variables,
+            ..config
+        })
     }
 
     pub fn name(&self) -> &str {
@@ -135,7 +161,7 @@ impl Config {
     pub fn secret_files(&self) -> impl Iterator<Item = PathBuf> {
         let Self { server, http, .. } = self;
         let named = [&server.env_file, &server.ca_file, &http.tls_cert, &http.tls_key];
-        named.into_iter().filter_map(|it| self.path(it))
+        named.into_iter().filter_map(|it| self.path(it)).chain(self.given_file.clone())
     }
 
     fn path(&self, written: &Option<Text>) -> Option<PathBuf> {

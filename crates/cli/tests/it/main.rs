@@ -1,21 +1,27 @@
 //! The built binary, as a user or a host runs it.
 
 mod api;
+mod audit;
 mod auth;
 mod commands;
 mod config;
 #[cfg(target_os = "linux")]
 mod confinement;
+mod diagnostics;
 mod docs;
 mod folders;
 mod guards;
+mod init;
+mod install;
 #[cfg(target_os = "linux")]
 mod programs;
 #[cfg(target_os = "linux")]
 mod sandbox;
+mod scaffold;
 mod serving;
 mod sql;
 mod tenants;
+mod terminal;
 
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};

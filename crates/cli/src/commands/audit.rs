@@ -1,0 +1,10 @@
+//! `toolweir audit`
+
+use crate::Failure;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> Result<(), Failure> {
+    Err(Failure::usage("not built"))
+}

@@ -1,0 +1,1 @@
+//! What `check` says of a wrong config or a failing backend.

@@ -1,0 +1,1 @@
+//! `toolweir install`.
