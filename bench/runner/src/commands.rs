@@ -26,7 +26,7 @@ pub fn spawn_us(launcher: Launcher, duration: Duration) -> Result<f64> {
     })
 }
 
-/// The config is in the working folder, as in a project, so the sandbox must grant around it.
+/// The config is in the working folder, as in a project.
 pub fn call_us(launcher: Launcher, duration: Duration) -> Result<f64> {
     let (launcher, folder) = (Launcher { is_pinned: false, ..launcher }, TempDir::new()?);
     let config = folder.path().join("toolweir.toml");

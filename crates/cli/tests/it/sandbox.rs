@@ -452,3 +452,15 @@ fn a_program_that_is_replaced_or_missing_is_looked_for_on_each_run() {
         assert!(said().contains(word));
     }
 }
+
+#[test]
+fn a_confined_server_keeps_its_runner_even_if_its_idle_folder_is_swept_away() {
+    let mut project = Project::new("");
+    let first = project.run("echo $PPID $TMPDIR").stdout;
+    let (runner, scratch) = first.trim().split_once(' ').unwrap();
+    let base = Path::new(scratch).parent().unwrap();
+    base.read_dir().unwrap().for_each(|it| std::fs::remove_dir(it.unwrap().path()).unwrap());
+    assert_eq!(project.run("touch $TMPDIR/a && echo $PPID").stdout.trim(), runner);
+    std::fs::remove_dir_all(base).unwrap();
+    assert_eq!(project.run("touch $TMPDIR/a").code, 0);
+}

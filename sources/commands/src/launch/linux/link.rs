@@ -149,9 +149,10 @@ impl Link {
 }
 
 impl Runner {
-    /// Systems remove temporary folders that have been idle for some days.
+    /// Systems remove temporary folders that have been idle for some days. A confined server can see
+    /// that one is there, but not into it.
     fn is_fit(&self) -> bool {
-        self.scratch.read_dir().is_ok_and(|mut it| it.next().is_some())
+        self.scratch.is_dir()
             && self
                 .socket
                 .try_read(&mut [0])

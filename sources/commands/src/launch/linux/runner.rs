@@ -58,7 +58,9 @@ pub(super) fn serve(orders: RunnerOrders, server: UnixStream, alarm: Alarm) -> i
 
 impl Runner {
     fn start(&mut self, words: &Words, streams: Vec<OwnedFd>) -> Result<Pid, String> {
-        let mut command = self.recipe.command(words, &self.scratch.path())?;
+        let scratch =
+            self.scratch.ready().map_err(|it| format!("cannot make a temporary folder: {it}"))?;
+        let mut command = self.recipe.command(words, &scratch)?;
         let mut streams = streams.into_iter().map(Stdio::from);
         let mut next = || streams.next().unwrap_or_else(Stdio::null);
         command.stdout(next()).stderr(next()).stdin(next()).process_group(0);

@@ -19,7 +19,15 @@ impl Scratch {
         scratch.create().map(|()| scratch)
     }
 
-    pub fn path(&self) -> PathBuf {
+    /// It is made again if the system has removed it for being idle.
+    pub fn ready(&self) -> io::Result<PathBuf> {
+        if !self.path().exists() {
+            self.create()?;
+        }
+        Ok(self.path())
+    }
+
+    fn path(&self) -> PathBuf {
         self.base.join(self.runs.to_string())
     }
 
