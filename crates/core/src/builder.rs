@@ -10,6 +10,7 @@ use toolweir_protocol::{Icon, Implementation};
 use crate::audit::{AuditLog, Observer};
 use crate::engine::Settings;
 use crate::policy::Policy;
+use crate::reload::Terms;
 use crate::store::{MemoryStore, Store};
 use crate::{
     Edit, Engine, Error, Item, Limits, Prompt, Resource, ResourceTemplate, Rule, SealingKey, Skill,
@@ -20,6 +21,7 @@ use crate::{
 #[must_use]
 pub struct Builder<S> {
     settings: Settings,
+    terms: Terms,
     items: Edit,
     rules: Vec<Rule>,
     built: PhantomData<fn() -> S>,
@@ -31,21 +33,18 @@ impl<S: From<Engine>> Builder<S> {
         let (name, version) = (name.into(), version.into());
         let settings = Settings {
             identity: Implementation { name, version, ..Implementation::default() },
-            instructions: None,
-            limits: Limits::default(),
             repair: true,
             legacy: true,
-            changing: Vec::new(),
-            changing_skills: false,
+            reloadable: false,
             states: Vec::new(),
             store: Arc::new(MemoryStore::default()),
             shares_store: false,
             sealing_keys: vec![SealingKey::stored()],
-            policy: Policy::default(),
             audit: None,
             observers: Vec::new(),
         };
-        Self { settings, items: Edit::new(), rules: Vec::new(), built: PhantomData }
+        let (terms, items, rules) = Default::default();
+        Self { settings, terms, items, rules, built: PhantomData }
     }
 
     /// Adds a tool.
@@ -88,7 +87,7 @@ impl<S: From<Engine>> Builder<S> {
 
     /// Tells models how to use the server as a whole.
     pub fn instructions(mut self, text: impl Into<String>) -> Self {
-        self.settings.instructions = Some(text.into());
+        self.terms.instructions = Some(text.into());
         self
     }
 
@@ -106,7 +105,7 @@ impl<S: From<Engine>> Builder<S> {
 
     /// Replaces the default limits.
     pub fn limits(mut self, limits: Limits) -> Self {
-        self.settings.limits = limits;
+        self.terms.limits = limits;
         self
     }
 
@@ -176,25 +175,37 @@ impl<S: From<Engine>> Builder<S> {
 
     /// Declares that the skills, and so the resources, will change while the server runs.
     pub fn changing_skills(mut self) -> Self {
-        self.settings.changing_skills = true;
+        self.terms.changing_skills = true;
         self.changing_resources()
     }
 
+    /// Declares that the server may be reloaded, so that any list which it has can change.
+    pub fn reloadable(mut self) -> Self {
+        self.settings.reloadable = true;
+        self
+    }
+
     fn changing(mut self, list: Change) -> Self {
-        self.settings.changing.push(list);
+        self.terms.changing.push(list);
         self
     }
 
     /// Checks every definition and rule, and compiles them.
-    pub fn build(mut self) -> Result<S, Error> {
-        self.settings.limits.check().map_err(Error::Setting)?;
+    pub fn build(self) -> Result<S, Error> {
+        let (settings, terms, items) = self.compile(&Policy::default())?;
+        Engine::new(settings, terms, items).map(S::from)
+    }
+
+    /// `earlier` is the policy that this one replaces.
+    pub(crate) fn compile(mut self, earlier: &Policy) -> Result<(Settings, Terms, Edit), Error> {
+        self.terms.limits.check().map_err(Error::Setting)?;
         if self.settings.identity.name.is_empty() {
             return Err(Error::Setting("the server's name is empty".into()));
         }
         if self.settings.sealing_keys.is_empty() {
             return Err(Error::Setting("there must be at least one sealing key".into()));
         }
-        self.settings.policy = Policy::compile(self.rules)?;
-        Engine::new(self.settings, self.items).map(S::from)
+        self.terms.policy = Policy::compile(self.rules, earlier)?;
+        Ok((self.settings, self.terms, self.items))
     }
 }

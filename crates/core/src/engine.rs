@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use toolweir_protocol::notification::Change;
 use toolweir_protocol::{Discovery, ErrorKind, Implementation, RpcError, ServerCapabilities};
@@ -16,9 +17,9 @@ use crate::audit::{AuditLog, Observer};
 use crate::catalog::Catalog;
 use crate::limiter::Limiter;
 use crate::load::{Census, Load};
-use crate::policy::Policy;
+use crate::reload::{LiveLimits, Terms};
 use crate::store::Store;
-use crate::{Caller, Changes, Edit, Error, Limits, Sealer, SealingKey, Slot};
+use crate::{Builder, Caller, Changes, Edit, Error, Limits, Reload, Sealer, SealingKey, Slot};
 
 /// The catalog, the guards and the state that every transport shares. Clones are cheap.
 #[derive(Clone)]
@@ -31,7 +32,9 @@ struct Inner {
     /// The same, for audit records.
     build: String,
     catalog: ArcSwap<Catalog>,
+    limits: LiveLimits,
     editing: Mutex<()>,
+    reloads: watch::Sender<()>,
     changes: Changes,
     sealer: Sealer,
     load: Load,
@@ -43,18 +46,14 @@ struct Inner {
 /// What is fixed when a server is built.
 pub(crate) struct Settings {
     pub identity: Implementation,
-    pub instructions: Option<String>,
-    pub limits: Limits,
     pub repair: bool,
     pub legacy: bool,
-    pub changing: Vec<Change>,
-    pub changing_skills: bool,
+    pub reloadable: bool,
     pub states: Vec<Box<dyn Any + Send + Sync>>,
     pub store: Arc<dyn Store>,
     /// Whether other processes may be on that store.
     pub shares_store: bool,
     pub sealing_keys: Vec<SealingKey>,
-    pub policy: Policy,
     pub audit: Option<AuditLog>,
     pub observers: Vec<Box<dyn Observer>>,
 }
@@ -63,26 +62,24 @@ impl Settings {
     pub fn has_state(&self, id: TypeId) -> bool {
         self.states.iter().any(|state| (**state).type_id() == id)
     }
-
-    pub fn changes(&self, list: &Change) -> bool {
-        self.changing.contains(list)
-    }
 }
 
 impl Engine {
-    pub(crate) fn new(settings: Settings, items: Edit) -> Result<Self, Error> {
-        let catalog = Catalog::empty().edited(items, &settings)?;
-        settings.policy.check_matches(&catalog)?;
+    pub(crate) fn new(settings: Settings, terms: Terms, items: Edit) -> Result<Self, Error> {
+        let limits = LiveLimits::new(terms.limits.clone());
+        let catalog = Catalog::new(items, terms, &settings, ServerCapabilities::default())?;
         let Settings { identity, store, .. } = &settings;
         Ok(Self(Arc::new(Inner {
             identity_json: serde_json::to_vec(identity).expect("an identity serializes"),
             build: format!("{}/{}", identity.name, identity.version),
             catalog: ArcSwap::from_pointee(catalog),
+            limits,
             editing: Mutex::new(()),
+            reloads: watch::Sender::new(()),
             changes: Changes::new(&identity.name, settings.shares_store.then_some(store)),
             sealer: Sealer::new(&identity.name, Arc::clone(store), &settings.sealing_keys),
             load: Load::default(),
-            limiter: Limiter::new(&settings.limits),
+            limiter: Limiter::new(),
             closing: Mutex::default(),
             has_tenants: AtomicBool::new(false),
             settings,
@@ -104,14 +101,16 @@ impl Engine {
         let old = self.catalog();
         let announced = std::mem::take(&mut edit.announced);
         let new = old.edited(edit, &self.0.settings)?;
-        if self.0.has_tenants.load(Relaxed) {
+        if self.has_tenants() {
             new.check_tenancy()?;
         }
         let mut changes = new.changes_since(&old);
         for list in announced {
             changes.extend((!changes.contains(&list)).then_some(list));
         }
-        if let Some(undeclared) = changes.iter().find(|list| !self.0.settings.changes(list)) {
+        let is_fixed =
+            |list: &&Change| !self.0.settings.reloadable && !old.terms.changing.contains(list);
+        if let Some(undeclared) = changes.iter().find(is_fixed) {
             let list = format!("{undeclared:?}").to_lowercase();
             return Err(Error::Setting(format!(
                 "clients were told that the {list} are fixed; build the server with `changing_{list}()`"
@@ -120,6 +119,52 @@ impl Engine {
         self.0.catalog.store(Arc::new(new));
         changes.iter().for_each(|list| self.0.changes.publish(list));
         Ok(())
+    }
+
+    /// Checks and compiles the items, rules, limits and instructions of `next`, to replace these.
+    pub fn reload<S: From<Self>>(&self, next: Builder<S>) -> Result<Reload, Error> {
+        if !self.0.settings.reloadable {
+            let advice =
+                "clients were told that the lists are fixed; build the server with `reloadable()`";
+            return Err(Error::Setting(advice.into()));
+        }
+        let old = self.catalog();
+        let (_, terms, items) = next.compile(&old.terms.policy)?;
+        let catalog = Catalog::new(items, terms, &self.0.settings, old.capabilities)?;
+        if self.has_tenants() {
+            catalog.check_tenancy()?;
+        }
+        Ok(Reload { engine: self.clone(), catalog })
+    }
+
+    pub(crate) fn replace(&self, new: Arc<Catalog>) {
+        let _editing = self.0.editing.lock();
+        let old = self.0.catalog.swap(Arc::clone(&new));
+        self.0.limits.set(&new.terms.limits);
+        let rates = |it: &Catalog| (it.terms.limits.rate, it.terms.limits.rate_for_tenants());
+        if rates(&new) != rates(&old) {
+            self.0.limiter.forgive();
+        }
+        let mut changes = new.changes_since(&old);
+        // What a lister gives is not in the catalog, and it may now have another backend.
+        if new.has_listers() && !changes.contains(&Change::Resources) {
+            changes.push(Change::Resources);
+        }
+        changes.iter().for_each(|list| self.0.changes.publish(list));
+        self.0.reloads.send_replace(());
+    }
+
+    /// Changes at each reload from now on.
+    pub(crate) fn reloads(&self) -> watch::Receiver<()> {
+        self.0.reloads.subscribe()
+    }
+
+    pub(crate) fn is_reloadable(&self) -> bool {
+        self.0.settings.reloadable
+    }
+
+    pub(crate) fn has_tenants(&self) -> bool {
+        self.0.has_tenants.load(Relaxed)
     }
 
     /// The server's name and version.
@@ -134,8 +179,11 @@ impl Engine {
 
     /// Its capabilities, with its instructions.
     pub fn discovery(&self) -> Discovery {
-        let instructions = self.0.settings.instructions.clone();
-        Discovery { capabilities: self.capabilities(), instructions }
+        let catalog = self.0.catalog.load();
+        Discovery {
+            capabilities: catalog.capabilities,
+            instructions: catalog.terms.instructions.clone(),
+        }
     }
 
     /// The least scope of each item that the server offers now.
@@ -146,7 +194,7 @@ impl Engine {
     /// The server's limits.
     #[inline]
     pub fn limits(&self) -> &Limits {
-        &self.0.settings.limits
+        self.0.limits.get()
     }
 
     /// Whether clients that open with `initialize` are to be served.
@@ -193,7 +241,7 @@ impl Engine {
             let message = "The audit log cannot be written; the server's log has the cause";
             return Err(RpcError::new(ErrorKind::Unavailable, message));
         }
-        self.0.limiter.charge(caller)
+        self.0.limiter.charge(caller, self.limits())
     }
 
     /// Whether another call would be within the limits on calls in flight.
@@ -279,10 +327,6 @@ impl Engine {
 
     pub(crate) fn build(&self) -> &str {
         &self.0.build
-    }
-
-    pub(crate) fn policy(&self) -> &Policy {
-        &self.0.settings.policy
     }
 
     #[inline]

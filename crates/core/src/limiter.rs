@@ -14,12 +14,11 @@ const SHARDS: usize = 32;
 
 pub(crate) struct Limiter {
     origin: Instant,
-    callers: Option<Accounts>,
-    tenants: Option<Accounts>,
+    callers: Accounts,
+    tenants: Accounts,
 }
 
 struct Accounts {
-    rate: Rate,
     whose: &'static str,
     shards: Box<[Mutex<Shard>; SHARDS]>,
 }
@@ -33,30 +32,31 @@ struct Shard {
 }
 
 impl Limiter {
-    pub fn new(limits: &Limits) -> Self {
-        let accounts = |rate: Option<Rate>, whose| {
-            Some(Accounts { rate: rate?, whose, shards: Box::default() })
-        };
-        Self {
-            origin: Instant::now(),
-            callers: accounts(limits.rate, "caller"),
-            tenants: accounts(limits.rate_for_tenants(), "tenant"),
-        }
+    pub fn new() -> Self {
+        let accounts = |whose| Accounts { whose, shards: Box::default() };
+        Self { origin: Instant::now(), callers: accounts("caller"), tenants: accounts("tenant") }
+    }
+
+    /// Clears every account, as what is owed at one rate means nothing at another.
+    pub fn forgive(&self) {
+        let shards = self.callers.shards.iter().chain(self.tenants.shards.iter());
+        shards.for_each(|it| *it.lock() = Shard::default());
     }
 
     /// Counts one request. One that is refused is counted against no one, so a caller who is over
     /// their own rate uses up none of their tenant's.
     #[inline]
-    pub fn charge(&self, caller: &Caller) -> Result<(), RpcError> {
-        let tenant = self.tenants.as_ref().zip(caller.tenant_key());
-        if self.callers.is_none() && tenant.is_none() {
+    pub fn charge(&self, caller: &Caller, limits: &Limits) -> Result<(), RpcError> {
+        let tenant = caller.tenant_key().and_then(|it| Some((it, limits.rate_for_tenants()?)));
+        if limits.rate.is_none() && tenant.is_none() {
             return Ok(());
         }
         let now = self.origin.elapsed();
-        let charge_tenant =
-            || tenant.map_or(Ok(()), |(it, party)| it.charge(party, now, || Ok(())));
-        match &self.callers {
-            Some(callers) => callers.charge(caller.owner(), now, charge_tenant),
+        let charge_tenant = || {
+            tenant.map_or(Ok(()), |(party, rate)| self.tenants.charge(party, rate, now, || Ok(())))
+        };
+        match limits.rate {
+            Some(rate) => self.callers.charge(caller.owner(), rate, now, charge_tenant),
             None => charge_tenant(),
         }
     }
@@ -67,6 +67,7 @@ impl Accounts {
     fn charge(
         &self,
         party: Owner,
+        rate: Rate,
         now: Duration,
         also: impl FnOnce() -> Result<(), RpcError>,
     ) -> Result<(), RpcError> {
@@ -76,8 +77,8 @@ impl Accounts {
             shard.sweep_at = 16 + shard.paid_at.len() * 2;
         }
         let paid_at = shard.paid_at.entry(party).or_default();
-        let next = self.rate.admit(*paid_at, now).map_err(|wait| {
-            RpcError::rate_limited(&format!("{} calls for one {}", self.rate, self.whose), wait)
+        let next = rate.admit(*paid_at, now).map_err(|wait| {
+            RpcError::rate_limited(&format!("{rate} calls for one {}", self.whose), wait)
         })?;
         also().map(|()| *paid_at = next)
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::Grant;
 
 /// Paths that no grant includes. They need not exist yet.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reserved(Vec<Reservation>);
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

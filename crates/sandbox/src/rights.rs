@@ -23,7 +23,7 @@ pub const SYSTEM_FOLDERS: [&str; 11] = [
 ];
 
 /// What a process may reach. Each path is absolute, has no links in it, and includes all below it.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rights {
     /// What it may read and run.
     pub read: BTreeSet<PathBuf>,

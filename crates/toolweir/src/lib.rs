@@ -34,7 +34,8 @@ pub use toolweir_core::handler::{
 };
 pub use toolweir_core::{
     Builder, Caller, Changes, Edit, Error, Following, Item, Limits, Owner, Per, Prompt, Rate,
-    Resource, ResourceTemplate, Rule, Scopes, SealingKey, Skill, TaskMode, Tool, ToolError, cursor,
+    Reload, Resource, ResourceTemplate, Rule, Scopes, SealingKey, Skill, TaskMode, Tool, ToolError,
+    cursor, explain,
 };
 /// The protocol's wire types, for what this crate does not re-export by name.
 pub use toolweir_protocol as protocol;
@@ -47,7 +48,7 @@ pub use toolweir_protocol::{
     ToolInfo, ToolResult,
 };
 #[cfg(feature = "http")]
-pub use toolweir_transport::http::{Callers, HttpOptions, HttpService, ReplyBody};
+pub use toolweir_transport::http::{Callers, CallersReload, HttpOptions, HttpService, ReplyBody};
 
 #[cfg(feature = "outbound")]
 pub use toolweir_transport::http::outbound;

@@ -2,8 +2,9 @@
 
 use std::io::{Read, Write};
 
+use toolweir_core::explain::{Explanation, Question};
 use toolweir_core::handler::{Call, FromCall};
-use toolweir_core::{Builder, Caller, Changes, Edit, Engine, Error, Limits, ToolError};
+use toolweir_core::{Builder, Caller, Changes, Edit, Engine, Error, Limits, Reload, ToolError};
 
 use crate::shutdown_signal;
 #[cfg(feature = "http")]
@@ -45,6 +46,19 @@ impl Server {
     /// Each list that changes must have been declared, as with [`Builder::changing_tools`].
     pub fn update(&self, edit: Edit) -> Result<(), Error> {
         self.0.update(edit)
+    }
+
+    /// Prepares to replace the items, rules, limits and instructions with those of `next`, whose
+    /// other settings are not used. If this fails, nothing has changed.
+    ///
+    /// The server must have been built as [`reloadable`](Builder::reloadable).
+    pub fn reload(&self, next: Builder<Self>) -> Result<Reload, Error> {
+        self.0.reload(next)
+    }
+
+    /// Each guard's verdict on a call. No handler runs, and nothing is counted or recorded.
+    pub fn explain(&self, question: &Question<'_>) -> Explanation {
+        self.0.explain(question)
     }
 
     /// Declares that callers have tenants, and checks that each item either looks at its

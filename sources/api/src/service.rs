@@ -23,7 +23,8 @@ use crate::{Mode, prose};
 const LISTED_SCHEMA: usize = 24 << 10;
 const LISTED_WORDS: usize = 600;
 
-/// An API that is ready to serve.
+/// An API that is ready to serve. Clones share its connections and its limits.
+#[derive(Clone)]
 pub struct Service {
     pub(crate) shared: Arc<Shared>,
     pub(crate) census: Census,

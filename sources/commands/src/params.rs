@@ -9,7 +9,7 @@ use toolweir::protocol::json::{Document, JsonRef, JsonType, MAX_DEPTH};
 /// Each parameter's words: none if it was left out, and one for each item of a list.
 pub(crate) type Words = BTreeMap<String, Vec<String>>;
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Param {
     pub is_list: bool,
     /// Whether its words can be any text.

@@ -24,7 +24,7 @@ const SCRATCH: &[&str] =
 /// Without these, few programs start on Windows.
 const PASSED: &[&str] = if cfg!(windows) { &["PATHEXT", "SystemRoot"] } else { &[] };
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Recipe {
     pub template: Template,
     pub cwd: PathBuf,

@@ -11,9 +11,11 @@ use crate::launch::Launcher;
 use crate::tool::CommandTool;
 use crate::{Command, Helper, Network};
 
-/// Commands that are ready to serve.
+/// Commands that are ready to serve. Clones share their helper.
+#[derive(Clone)]
 pub struct Commands {
-    tools: Vec<Arc<CommandTool>>,
+    /// Each with the place of its recipe in the launcher.
+    tools: Vec<(Arc<CommandTool>, usize)>,
     launcher: Arc<Launcher>,
 }
 
@@ -56,24 +58,58 @@ impl Commands {
         helper: Option<Helper>,
         limits: &Limits,
     ) -> Result<Self, Error> {
+        Self::after(None, commands, helper, limits)
+    }
+
+    /// The same for a reload. Runs of the `earlier` commands still count against their limits,
+    /// and their helper is kept if it knows each of the new ones.
+    pub fn after(
+        earlier: Option<&Self>,
+        commands: impl IntoIterator<Item = Command>,
+        helper: Option<Helper>,
+        limits: &Limits,
+    ) -> Result<Self, Error> {
         let tool = |command: Command| {
+            let is_same = |it: &&CommandTool| {
+                it.settings.name == command.name && it.settings.concurrency == command.concurrency
+            };
+            let turns =
+                earlier.and_then(|it| it.each().find(is_same)).map(|it| Arc::clone(&it.turns));
             let name = command.name.clone();
-            let tool = CommandTool::new(command, limits).map(Arc::new);
-            tool.map_err(|problem| Error::Setting(format!("commands.{name}: {problem}")))
+            let mut tool = CommandTool::new(command, limits)
+                .map_err(|problem| Error::Setting(format!("commands.{name}: {problem}")))?;
+            tool.turns = turns.unwrap_or(tool.turns);
+            Ok(Arc::new(tool))
         };
-        let tools: Vec<_> = commands.into_iter().map(tool).collect::<Result<_, _>>()?;
-        let launcher = Launcher::new(tools.iter().map(|it| it.recipe.clone()).collect(), helper);
-        Ok(Self { tools, launcher: Arc::new(launcher) })
+        let tools: Vec<_> = commands.into_iter().map(tool).collect::<Result<_, Error>>()?;
+        let known = earlier.and_then(|Self { launcher, .. }| {
+            let places = tools.iter().map(|it| launcher.place_of(&it.recipe));
+            Some((Arc::clone(launcher), places.collect::<Option<Vec<_>>>()?))
+        });
+        let (launcher, places) = known.unwrap_or_else(|| {
+            let recipes = tools.iter().map(|it| it.recipe.clone()).collect();
+            (Arc::new(Launcher::new(recipes, helper)), (0..tools.len()).collect())
+        });
+        Ok(Self { tools: tools.into_iter().zip(places).collect(), launcher })
+    }
+
+    /// Whether they need no other helper than that of `earlier`.
+    pub fn share_helper_with(&self, earlier: &Self) -> bool {
+        Arc::ptr_eq(&self.launcher, &earlier.launcher)
+    }
+
+    fn each(&self) -> impl Iterator<Item = &CommandTool> {
+        self.tools.iter().map(|(tool, _)| &**tool)
     }
 
     /// Their names, each of which is a source.
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.tools.iter().map(|it| it.settings.name.as_str())
+        self.each().map(|it| it.settings.name.as_str())
     }
 
     /// The tools, to add to a server.
     pub fn items(&self) -> Vec<Item> {
-        self.tools.iter().enumerate().map(|(at, it)| it.tool(&self.launcher, at).into()).collect()
+        self.tools.iter().map(|(it, at)| it.tool(&self.launcher, *at).into()).collect()
     }
 
     /// Starts the helper now, and not at the first call. A server must do so before it confines
@@ -90,7 +126,7 @@ impl Commands {
 
     /// The commands that are sure not to run, each with its reason. Nothing is started to find out.
     pub fn problems(&self) -> impl Iterator<Item = (&str, String)> {
-        self.tools.iter().filter_map(|tool| {
+        self.each().filter_map(|tool| {
             let problem =
                 tool.recipe.program().err().or_else(|| self.launcher.objection(&tool.recipe));
             Some((tool.settings.name.as_str(), problem?))
@@ -99,9 +135,9 @@ impl Commands {
 
     /// Looks for the program of the command `name`, and sets its sandbox up. It is not run.
     pub async fn check(&self, name: &str) -> Option<Checked> {
-        let index = self.names().position(|it| it == name)?;
-        let CommandTool { settings, recipe, .. } = &*self.tools[index];
-        let (program, ready) = (recipe.program(), self.launcher.probe(index).await);
+        let (tool, index) = self.tools.iter().find(|(it, _)| it.settings.name == name)?;
+        let CommandTool { settings, recipe, .. } = &**tool;
+        let (program, ready) = (recipe.program(), self.launcher.probe(*index).await);
         Some(Checked {
             error: program.clone().and(ready).err(),
             program: program.ok(),

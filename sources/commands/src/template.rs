@@ -14,17 +14,17 @@ const LONGEST_LINE: usize = 1 << 20;
 
 const SHELLS: [&str; 8] = ["ash", "bash", "csh", "dash", "fish", "ksh", "sh", "zsh"];
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Template {
     pub program: String,
     pub params: BTreeMap<String, Param>,
     groups: Vec<Vec<Argument>>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Argument(Vec<Piece>);
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 enum Piece {
     Text(String),
     Param(String),

@@ -35,7 +35,7 @@ pub(crate) struct CommandTool {
     timeout: Duration,
     is_task: bool,
     max_output: usize,
-    turns: Semaphore,
+    pub turns: Arc<Semaphore>,
 }
 
 /// What a handler needs of its call. It does not vouch for tenants, as a `Caller` would.
@@ -90,7 +90,7 @@ impl CommandTool {
             is_task: settings.task.unwrap_or(timeout > limits.timeout),
             // A result has it twice, once escaped again, and a stray byte becomes three.
             max_output: settings.max_output.unwrap_or(limits.page).min(limits.result / 8),
-            turns: Semaphore::new(settings.concurrency.get().min(Semaphore::MAX_PERMITS)),
+            turns: Semaphore::new(settings.concurrency.get().min(Semaphore::MAX_PERMITS)).into(),
             settings,
         })
     }

@@ -6,6 +6,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender, channel};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use toolweir::{Edit, Error, Server};
@@ -25,7 +26,16 @@ const QUIET_TRIES: usize = 20;
 #[must_use = "edits are followed only until this is dropped"]
 #[derive(Debug)]
 pub struct LiveEdits {
-    _stop: Sender<()>,
+    stop: Sender<()>,
+    thread: JoinHandle<Option<()>>,
+}
+
+impl LiveEdits {
+    /// Stops following, and waits for an edit that is being applied. Do so before a reload.
+    pub fn stop(self) {
+        drop(self.stop);
+        let _ = self.thread.join();
+    }
 }
 
 pub(crate) fn start<D: Definition>(
@@ -37,8 +47,9 @@ pub(crate) fn start<D: Definition>(
     let (stop, stopped) = channel();
     let published = collection.served.clone();
     let follower = Follower { collection, published, server: server.clone(), stopped };
-    std::thread::Builder::new().name(D::LIST.member().into()).spawn(move || follower.run())?;
-    Ok(LiveEdits { _stop: stop })
+    let thread =
+        std::thread::Builder::new().name(D::LIST.member().into()).spawn(move || follower.run())?;
+    Ok(LiveEdits { stop, thread })
 }
 
 struct Follower<D> {

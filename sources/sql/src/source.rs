@@ -15,7 +15,9 @@ use crate::tools::declared::DeclaredTool;
 use crate::tools::query;
 use crate::tools::schema::Describer;
 
-/// A database that is ready to serve. It connects when it is first called.
+/// A database that is ready to serve. It connects when it is first called. Clones share its
+/// connections.
+#[derive(Clone)]
 pub struct Sql {
     backend: Arc<Backend>,
     timeout: Option<std::time::Duration>,
@@ -130,6 +132,11 @@ impl Sql {
     /// Where the database is, without any password.
     pub fn address(&self) -> &str {
         &self.backend.places.address
+    }
+
+    /// Whether it offers free-form SQL.
+    pub fn offers_queries(&self) -> bool {
+        self.describer.is_some()
     }
 
     /// What its databases need of the machine.

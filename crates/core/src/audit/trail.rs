@@ -36,7 +36,8 @@ pub(crate) struct Facts {
     /// Whether the line that comes before an effect has been written.
     announced: bool,
     pub target: Option<Box<str>>,
-    pub catalog: Option<Stamp>,
+    /// The revisions of the catalog that served it, and of that catalog's rules.
+    pub catalog: Option<(Stamp, Option<Stamp>)>,
     pub item: Option<Arc<str>>,
     task: Option<Arc<str>>,
     pub rule: Option<Arc<str>>,
@@ -178,9 +179,8 @@ impl Entry {
 
     fn write(&self, record: &Record<'_>, facts: &Facts) {
         let Some(log) = self.engine.audit() else { return };
-        let catalog = facts.catalog.unwrap_or_else(|| self.engine.catalog().revision);
-        let (build, policy) = (self.engine.build(), self.engine.policy().revision);
-        log.push(&line(record, &Stamps { build, policy, catalog }));
+        let (catalog, policy) = facts.catalog.unwrap_or_else(|| self.engine.catalog().stamps());
+        log.push(&line(record, &Stamps { build: self.engine.build(), policy, catalog }));
     }
 }
 

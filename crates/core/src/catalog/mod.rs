@@ -20,6 +20,7 @@ use crate::define::{Compiler, PromptEntry, Readable, Route, TemplateEntry, ToolE
 use crate::digest::{Stamp, digest};
 use crate::engine::Settings;
 use crate::policy::{ObjectRules, Viewer};
+use crate::reload::Terms;
 use crate::{Caller, Error, Item};
 
 /// The longest address that is looked up.
@@ -77,16 +78,28 @@ pub(crate) struct Catalog {
     pub skills_vary_by_call: bool,
     pub capabilities: ServerCapabilities,
     pub object_rules: ObjectRules,
+    pub terms: Arc<Terms>,
     /// A digest of all that is listed.
     pub revision: Stamp,
 }
 
 impl Catalog {
-    pub fn empty() -> Self {
-        Self::of(Default::default(), Draft::new(), Draft::new(), Draft::new(), Default::default())
+    /// What has been `offered` stays on offer, as an older client asks only once.
+    pub fn new(
+        items: Edit,
+        terms: Terms,
+        settings: &Settings,
+        offered: ServerCapabilities,
+    ) -> Result<Self, Error> {
+        let (tools, resources, templates, prompts, skills) = Default::default();
+        let empty = Self::of(Arc::new(terms), tools, resources, templates, prompts, skills);
+        let catalog = Self { capabilities: offered, ..empty }.edited(items, settings)?;
+        catalog.terms.policy.check_matches(&catalog)?;
+        Ok(catalog)
     }
 
     fn of(
+        terms: Arc<Terms>,
         (tools, unlisted): (Draft<ToolEntry>, Draft<ToolEntry>),
         resources: Draft<Readable>,
         templates: Draft<TemplateEntry>,
@@ -104,6 +117,7 @@ impl Catalog {
             skills_vary_by_call,
             capabilities: ServerCapabilities::default(),
             object_rules: ObjectRules::default(),
+            terms,
             tools,
             unlisted,
             resources,
@@ -131,7 +145,7 @@ impl Catalog {
                 ListKind::Skills => drop(trees.0.remove(key.as_str())),
             }
         }
-        let mut compiler = Compiler::new(settings)?;
+        let mut compiler = Compiler::new(settings, &self.terms)?;
         let mut seen = BTreeSet::new();
         for item in edit.added {
             let (label, location) = (item.label(), item.location());
@@ -149,16 +163,33 @@ impl Catalog {
             added.map_err(|problem| Error::Definition { item: label, problem, location })?;
         }
         let skills = trees.publish(&mut resources)?;
-        let mut catalog =
-            Self::of((tools, unlisted), resources, templates, prompts, (skills, trees));
-        catalog.capabilities = catalog.offers(settings, compiler.logs || self.capabilities.logging);
+        let mut catalog = Self::of(
+            Arc::clone(&self.terms),
+            (tools, unlisted),
+            resources,
+            templates,
+            prompts,
+            (skills, trees),
+        );
+        catalog.capabilities =
+            catalog.offers(settings.reloadable, compiler.logs, self.capabilities);
         Ok(catalog)
     }
 
-    fn offers(&self, settings: &Settings, logging: bool) -> ServerCapabilities {
-        let offer = |present: bool, list_changed: bool, subscribe: bool| {
-            (present || list_changed).then_some(ListCapability { list_changed, subscribe })
-        };
+    fn offers(
+        &self,
+        reloadable: bool,
+        logs: bool,
+        before: ServerCapabilities,
+    ) -> ServerCapabilities {
+        let is_declared = |list| self.terms.changing.contains(&list);
+        let offer =
+            |before: Option<ListCapability>, present: bool, changes: bool, subscribe: bool| {
+                (before.is_some() || present || changes).then_some(ListCapability {
+                    list_changed: changes || reloadable,
+                    subscribe: subscribe || before.is_some_and(|it| it.subscribe),
+                })
+            };
         let templates = self.templates.iter().map(|entry| &entry.item);
         let readables = self.resources.iter().map(|entry| &entry.item);
         let mut readables = readables.chain(templates.clone().map(|it| &it.readable));
@@ -166,24 +197,44 @@ impl Catalog {
             templates.clone().any(|it| it.lister.is_some() && it.readable.subscribable);
         let completers = self.prompts.iter().map(|entry| &entry.item.completers);
         ServerCapabilities {
-            tools: offer(!self.tools.is_empty(), settings.changes(&Change::Tools), false),
-            prompts: offer(!self.prompts.is_empty(), settings.changes(&Change::Prompts), false),
+            tools: offer(before.tools, !self.tools.is_empty(), is_declared(Change::Tools), false),
+            prompts: offer(
+                before.prompts,
+                !self.prompts.is_empty(),
+                is_declared(Change::Prompts),
+                false,
+            ),
             resources: offer(
+                before.resources,
                 !self.resources.is_empty() || !self.templates.is_empty(),
-                settings.changes(&Change::Resources) || listers_change,
+                is_declared(Change::Resources) || listers_change,
                 readables.any(|it| it.subscribable),
             ),
             // A prompt that comes later may have choices, and a legacy client asks only once.
-            completions: settings.changes(&Change::Prompts)
+            completions: before.completions
+                || is_declared(Change::Prompts)
                 || completers
                     .chain(templates.map(|it| &it.completers))
                     .any(|it| it.offer_anything()),
-            logging,
+            logging: before.logging || logs,
             extensions: Extensions {
-                tasks: self.tools.iter().any(|tool| tool.item.task.is_some()),
-                skills: !self.skills.is_empty() || settings.changing_skills,
+                tasks: before.extensions.tasks
+                    || self.tools.iter().any(|tool| tool.item.task.is_some()),
+                skills: before.extensions.skills
+                    || !self.skills.is_empty()
+                    || self.terms.changing_skills,
             },
         }
+    }
+
+    pub fn has_listers(&self) -> bool {
+        self.templates.iter().any(|it| it.item.lister.is_some())
+    }
+
+    /// The revisions of the catalog and of its rules, for audit records.
+    #[inline]
+    pub fn stamps(&self) -> (Stamp, Option<Stamp>) {
+        (self.revision, self.terms.policy.revision)
     }
 
     #[inline]

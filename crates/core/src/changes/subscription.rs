@@ -1,12 +1,12 @@
 //! One listener.
 
 use std::collections::BTreeSet;
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use futures_util::future::{Either, FutureExt, select};
+use futures_util::FutureExt;
 use parking_lot::Mutex;
+use tokio::sync::watch;
 use toolweir_protocol::notification::{self, Change, Filter};
 use toolweir_protocol::{ErrorKind, RequestId, RpcError};
 
@@ -20,6 +20,9 @@ pub struct Subscription {
     caller: Caller,
     id: u64,
     mailbox: Arc<Mailbox>,
+    /// What was agreed with the caller, of which a reload may leave only a part to follow.
+    agreed: tokio::sync::Mutex<Filter>,
+    reloads: watch::Receiver<()>,
     following: Mutex<(Filter, Vec<Arc<RunningFeed>>)>,
     /// The followed resources that rules guard one by one, and that could be read when last tried.
     readable: Mutex<BTreeSet<String>>,
@@ -37,6 +40,8 @@ impl Subscription {
             caller: caller.clone(),
             id: hub.last_id,
             mailbox: Arc::default(),
+            agreed: tokio::sync::Mutex::default(),
+            reloads: engine.reloads(),
             following: Mutex::default(),
             readable: Mutex::default(),
             _slot: slot,
@@ -51,6 +56,25 @@ impl Subscription {
             let message = format!("Over the limit of {limit} resources for one subscription");
             return Err(RpcError::invalid_params(message));
         }
+        let mut agreed = self.agreed.lock().await;
+        *agreed = self.start_following(wanted).await?;
+        Ok(agreed.clone())
+    }
+
+    /// Moves to the feeds and the rules of a new catalog. Gives the resources to tell the caller
+    /// of, as any of them may read differently now.
+    async fn follow_again(&self) -> Result<Vec<Change>, RpcError> {
+        let (agreed, mut changed) = (self.agreed.lock().await, Vec::new());
+        let followed = self.following.lock().0.resource_subscriptions.clone();
+        for change in followed.into_iter().map(Change::Resource) {
+            if self.may_hear(&change).await {
+                changed.push(change);
+            }
+        }
+        self.start_following(agreed.clone()).await.map(|_| changed)
+    }
+
+    async fn start_following(&self, wanted: Filter) -> Result<Filter, RpcError> {
         let catalog = self.engine.catalog();
         let (mut agreed, mut feeds) = catalog.agree_to(wanted, &self.caller);
         if agreed.resources_list_changed || !agreed.resource_subscriptions.is_empty() {
@@ -117,20 +141,30 @@ impl Subscription {
     pub async fn forward(&self, outbox: &Outbox, id: Option<&RequestId>) {
         let left =
             |expiry: SystemTime| expiry.duration_since(SystemTime::now()).unwrap_or_default();
+        let tell = |change: &Change| {
+            // The timer may be late, or the machine may have slept.
+            if self.caller.expiry().map(left) != Some(Duration::ZERO) {
+                outbox.send(notification::changed(change, id));
+            }
+        };
+        let mut reloads = self.reloads.clone();
         let forward = async {
             loop {
                 outbox.flushed().await;
-                let Either::Left((changes, _)) =
-                    select(pin!(self.next()), pin!(outbox.winding_down())).await
-                else {
-                    return;
-                };
-                for change in &changes {
-                    // The timer may be late, or the machine may have slept.
-                    if self.may_hear(change).await
-                        && self.caller.expiry().map(left) != Some(Duration::ZERO)
-                    {
-                        outbox.send(notification::changed(change, id));
+                tokio::select! {
+                    biased;
+                    _ = reloads.changed() => match self.follow_again().await {
+                        Ok(changes) => changes.iter().for_each(tell),
+                        // The client learns why when it subscribes again.
+                        Err(_) => return,
+                    },
+                    _ = self.has_news() => {}
+                    () = outbox.winding_down() => {}
+                }
+                let pending = std::mem::take(&mut *self.mailbox.pending.lock());
+                for change in &pending {
+                    if self.may_hear(change).await {
+                        tell(change);
                     }
                 }
                 if outbox.winding_down().now_or_never().is_some() {
@@ -142,13 +176,8 @@ impl Subscription {
             tokio::time::timeout(self.caller.expiry().map_or(Duration::MAX, left), forward).await;
     }
 
-    /// Waits for changes, and takes all that are pending.
-    async fn next(&self) -> BTreeSet<Change> {
-        loop {
-            let pending = std::mem::take(&mut *self.mailbox.pending.lock());
-            if !pending.is_empty() {
-                return pending;
-            }
+    async fn has_news(&self) {
+        while self.mailbox.pending.lock().is_empty() {
             self.mailbox.filled.notified().await;
         }
     }

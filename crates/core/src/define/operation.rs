@@ -15,6 +15,7 @@ use crate::access::{Access, Scope};
 use crate::engine::Settings;
 use crate::handler::{Erased, Needs, Role};
 use crate::policy::Compiled;
+use crate::reload::Terms;
 use crate::schema::generate::Described;
 use crate::schema::shape::Shape;
 use crate::schema::{Formats, Schema};
@@ -107,6 +108,7 @@ impl Completers {
 /// Checks definitions and compiles their schemas, each Rust type's only once.
 pub(crate) struct Compiler<'a> {
     settings: &'a Settings,
+    terms: &'a Terms,
     inputs: HashMap<TypeId, Arc<Schema>>,
     outputs: HashMap<TypeId, Arc<Schema>>,
     /// Whether any handler sends log messages.
@@ -114,10 +116,15 @@ pub(crate) struct Compiler<'a> {
 }
 
 impl<'a> Compiler<'a> {
-    pub fn new(settings: &'a Settings) -> Result<Self, Error> {
-        let mut compiler =
-            Self { settings, inputs: HashMap::default(), outputs: HashMap::default(), logs: false };
-        for rule in &settings.policy.rules {
+    pub fn new(settings: &'a Settings, terms: &'a Terms) -> Result<Self, Error> {
+        let mut compiler = Self {
+            settings,
+            terms,
+            inputs: HashMap::default(),
+            outputs: HashMap::default(),
+            logs: false,
+        };
+        for rule in &terms.policy.rules {
             if let Some(check) = &rule.check {
                 compiler.check_needs(&check.needs, Role::Check).map_err(|it| rule.invalid(it))?;
             }
@@ -126,7 +133,7 @@ impl<'a> Compiler<'a> {
     }
 
     pub(super) fn limits(&self) -> &Limits {
-        &self.settings.limits
+        &self.terms.limits
     }
 
     fn check_needs(&mut self, needs: &Needs, role: Role) -> Result<(), String> {
@@ -171,9 +178,9 @@ impl<'a> Compiler<'a> {
                 "an effect that asks runs several times, so it must act in a `Commit`".into()
             );
         }
-        let timeout = common.timeout.unwrap_or(self.settings.limits.timeout).min(Limits::LONGEST);
+        let timeout = common.timeout.unwrap_or(self.terms.limits.timeout).min(Limits::LONGEST);
         let source = common.source.as_ref().unwrap_or(&self.settings.identity.name);
-        let policy = &self.settings.policy;
+        let policy = &self.terms.policy;
         let rules = match &common.route {
             Route::Behind(dispatcher) => policy.rules_for(&[&common.key, dispatcher], source),
             Route::Dispatcher(_) => policy.rules_for_front(&common.key, source, false),
@@ -211,7 +218,7 @@ impl<'a> Compiler<'a> {
         #[derive(schemars::JsonSchema)]
         struct NoArguments {}
 
-        let limits = &self.settings.limits;
+        let limits = &self.terms.limits;
         let compiled = match written {
             Some(schema) if schema["type"] != "object" => Err(NO_OBJECT.into()),
             Some(schema) => Schema::new(schema, Formats::AsTheDialectSays, limits).map(Arc::new),
@@ -229,8 +236,7 @@ impl<'a> Compiler<'a> {
         written: Option<Value>,
         described: Option<Described>,
     ) -> Result<Option<Arc<Schema>>, String> {
-        let compile =
-            |schema| Schema::new(schema, Formats::AsTheDialectSays, &self.settings.limits);
+        let compile = |schema| Schema::new(schema, Formats::AsTheDialectSays, &self.terms.limits);
         let compiled = match (written, described) {
             (Some(schema), _) if !schema.is_object() => Err("it must be a JSON object".into()),
             (Some(schema), _) => compile(schema).map(Arc::new),

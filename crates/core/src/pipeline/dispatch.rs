@@ -18,8 +18,19 @@ impl Job<'_> {
         let (key, without_key) = self.take_key(dispatcher, subject.arguments, None)?;
         let subject = subject.repaired(&without_key);
         let repaired = self.admit(&dispatcher.operation, subject).await?;
-        let outer = subject.repaired(&repaired).arguments;
+        let (tool, subject) = self.behind(dispatcher, resolve, subject.repaired(&repaired))?;
+        self.peer.trail.note(|facts| facts.target = Some(subject.target.into()));
+        self.call_further(tool, subject, key.as_deref()).await
+    }
 
+    /// The tool that a dispatcher's valid arguments name, and the call that they stand for.
+    pub(super) fn behind<'a>(
+        &'a self,
+        dispatcher: &ToolEntry,
+        resolve: &Resolve,
+        subject: Subject<'a>,
+    ) -> Result<(&'a ToolEntry, Subject<'a>), ToolError> {
+        let outer = subject.arguments;
         let name = resolve(&outer.get("operation").and_then(JsonRef::as_str).unwrap_or_default())?;
         let tool = &self.catalog.unlisted.get(&name).ok_or_else(ToolError::not_found)?.item;
         if let Route::Behind(own) = &tool.route
@@ -33,9 +44,7 @@ impl Job<'_> {
                 "{name} is behind the wrong kind of dispatcher"
             )));
         }
-        self.peer.trail.note(|facts| facts.target = Some(name.as_str().into()));
         let arguments = outer.get("arguments").unwrap_or(no_arguments());
-        let subject = Subject { target: &name, arguments, page: None };
-        self.call_further(tool, subject, key.as_deref()).await
+        Ok((tool, Subject { target: &tool.operation.access.key, arguments, page: None }))
     }
 }

@@ -40,7 +40,7 @@ impl Job<'_> {
         self.find_key(tool, arguments, given).or_else(|error| self.enter(access).and(Err(error)))
     }
 
-    fn find_key<'a>(
+    pub(super) fn find_key<'a>(
         &'a self,
         tool: &ToolEntry,
         arguments: JsonRef<'a>,

@@ -55,14 +55,8 @@ impl Job<'_> {
         subject: Subject<'_>,
     ) -> Result<Option<Document>, ToolError> {
         self.enter(&operation.access)?;
-        let mut repaired = contained(|| self.validate(operation, subject.arguments))?;
+        let repaired = self.admit_arguments(operation, subject.arguments)?;
         if !operation.access.rules.is_empty() {
-            // A rule that asks whether an argument is there must agree with the handler.
-            if let Some(schema) =
-                operation.input.schema()?.filter(|_| operation.access.rules_read_arguments)
-            {
-                repaired = schema.without_nulls(subject.repaired(&repaired).arguments).or(repaired);
-            }
             let subject = subject.repaired(&repaired);
             self.require(&operation.access, subject)?;
             if operation.access.rules.iter().any(|rule| rule.check.is_some()) {
@@ -70,6 +64,22 @@ impl Job<'_> {
             }
         }
         Ok(repaired)
+    }
+
+    /// Gives the arguments as rules and the handler are to see them, if that is not as they came.
+    #[inline]
+    pub(super) fn admit_arguments<O>(
+        &self,
+        operation: &Operation<O>,
+        arguments: JsonRef<'_>,
+    ) -> Result<Option<Document>, ToolError> {
+        let repaired = contained(|| self.validate(operation, arguments))?;
+        if !operation.access.rules_read_arguments {
+            return Ok(repaired);
+        }
+        // A rule that asks whether an argument is there must agree with the handler.
+        let arguments = repaired.as_ref().map_or(arguments, Document::root);
+        Ok(operation.input.schema()?.and_then(|it| it.without_nulls(arguments)).or(repaired))
     }
 
     /// Runs a handler that changes nothing, once its call has been admitted.

@@ -54,9 +54,7 @@ impl Job<'_> {
         {
             hint = CacheHint::default();
         }
-        if kind == ListKind::Resources
-            && self.catalog.templates.iter().any(|it| it.item.lister.is_some())
-        {
+        if kind == ListKind::Resources && self.catalog.has_listers() {
             hint = CacheHint::default();
         }
         hint

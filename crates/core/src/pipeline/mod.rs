@@ -9,6 +9,7 @@ mod complete;
 mod confirm;
 mod dispatch;
 mod effect;
+pub mod explain;
 mod invoke;
 mod lists;
 mod modern;
@@ -109,7 +110,7 @@ impl Engine {
         caller: &Caller,
     ) -> Option<Result<(), ErrorKind>> {
         let catalog = self.catalog();
-        self.policy().revision?;
+        catalog.terms.policy.revision?;
         let method = Method::ReadResource.as_str();
         let json = serde_json::json!({ "jsonrpc": "2.0", "id": 0, "method": method, "params": { "uri": uri } });
         let Ok(Message::Request(request)) = Message::parse(json.to_string().into(), 2) else {
@@ -138,7 +139,7 @@ impl Engine {
             self.charge(peer.caller)?;
         }
         let catalog = self.catalog();
-        peer.trail.note(|facts| facts.catalog = Some(catalog.revision));
+        peer.trail.note(|facts| facts.catalog = Some(catalog.stamps()));
         let job = Job { mode, engine: self, catalog: &catalog, request, peer };
         let offers = catalog.capabilities;
         let (tools, resources, prompts) =

@@ -86,7 +86,11 @@ impl Engine {
         match request.method {
             Method::Discover => {
                 self.charge(caller)?;
-                return Ok(Outcome::Discovery(self.discovery(), fixed_list_hint(caller)));
+                let mut hint = fixed_list_hint(caller);
+                if self.is_reloadable() {
+                    hint.ttl = std::time::Duration::ZERO;
+                }
+                return Ok(Outcome::Discovery(self.discovery(), hint));
             }
             Method::Listen => return Box::pin(self.listen(request, caller, outbox)).await,
             _ => {}

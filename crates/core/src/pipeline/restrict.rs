@@ -127,7 +127,7 @@ impl Job<'_> {
     /// With `opens`, it is read unseen where that is the only way to show the rules its object.
     pub(super) async fn probe(&self, uri: &str, opens: bool) -> Option<Result<(), ErrorKind>> {
         let (readable, variables) =
-            (!self.engine.policy().rules.is_empty()).then(|| self.catalog.readable(uri))??;
+            (!self.catalog.terms.policy.rules.is_empty()).then(|| self.catalog.readable(uri))??;
         let (operation, access) = (&readable.operation, &readable.operation.access);
         let opens = opens && self.catalog.object_rules.hide_any_of(access);
         if !opens && !access.varies_by_call() {

@@ -17,7 +17,7 @@ use crate::schema::nearest;
 
 impl Job<'_> {
     #[inline]
-    fn arguments(&self) -> Result<JsonRef<'_>, RpcError> {
+    pub(super) fn arguments(&self) -> Result<JsonRef<'_>, RpcError> {
         Ok(self.request.object_param("arguments")?.unwrap_or(no_arguments()))
     }
 
@@ -111,7 +111,7 @@ impl Job<'_> {
     }
 
     #[cold]
-    fn unknown_tool(&self, name: &str) -> RpcError {
+    pub(super) fn unknown_tool(&self, name: &str) -> RpcError {
         let mut viewer = Viewer::new(self.peer.caller);
         let visible = self.catalog.tools.iter().filter(|tool| viewer.sees(&tool.access));
         let mut error = unknown("tool", name);

@@ -35,14 +35,14 @@ pub(crate) struct Compiled {
     pub per: Per,
     patterns: Vec<Pattern>,
     source: Option<String>,
-    message: Option<String>,
-    place: String,
+    pub message: Option<String>,
+    pub place: String,
     /// Whether the log has warned that it can fail to evaluate.
     has_failed: AtomicBool,
 }
 
 impl Compiled {
-    fn new(rule: Rule) -> Result<Self, Error> {
+    fn new(rule: Rule, earlier: &Policy) -> Result<Self, Error> {
         let (name, place) = (rule.label(), rule.place);
         let fail = |problem: String| invalid(&name, &place, problem);
         let compile = |key: &str, text: &Option<String>| {
@@ -77,10 +77,14 @@ impl Compiled {
             rule.concurrency,
             rule.per as u8,
         ]);
+        let id = digest([says.to_string().as_bytes()]);
+        // Calls that began before a reload still count.
+        let running =
+            earlier.rules.iter().find(|it| it.id == id).and_then(|it| it.concurrency.clone());
         Ok(Self {
-            id: digest([says.to_string().as_bytes()]),
+            id,
             patterns: rule.patterns.iter().map(|it| Pattern::new(it.trim())).collect(),
-            concurrency: rule.concurrency.map(|most| (most, Arc::default())),
+            concurrency: running.or(rule.concurrency.map(|most| (most, Arc::default()))),
             check: rule.check,
             rate: rule.rate,
             per: rule.per,
@@ -158,10 +162,10 @@ pub(crate) struct Policy {
 }
 
 impl Policy {
-    pub fn compile(rules: Vec<Rule>) -> Result<Self, Error> {
+    pub fn compile(rules: Vec<Rule>, earlier: &Self) -> Result<Self, Error> {
         let rules: Vec<_> = rules
             .into_iter()
-            .map(|it| Compiled::new(it).map(Arc::new))
+            .map(|it| Compiled::new(it, earlier).map(Arc::new))
             .collect::<Result<_, _>>()?;
         let ids = rules.iter().map(|rule| rule.id.as_slice());
         Ok(Self { revision: (!rules.is_empty()).then(|| Stamp::of(&digest(ids))), rules })

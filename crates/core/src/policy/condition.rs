@@ -97,6 +97,11 @@ impl Condition {
         Ok(Self { program, variables, strings })
     }
 
+    /// As it was written.
+    pub fn text(&self) -> &str {
+        self.program.source_info().source.trim()
+    }
+
     /// Whether it mentions this variable.
     pub fn reads(&self, variable: &str) -> bool {
         self.variables.members.contains_key(variable)
@@ -146,9 +151,7 @@ impl Condition {
     fn fault(&self, error: &ExecutionError) -> String {
         match error {
             // A key that the rule does not spell out came from the caller.
-            ExecutionError::NoSuchKey(key)
-                if self.program.source_info().source.contains(&**key) =>
-            {
+            ExecutionError::NoSuchKey(key) if self.text().contains(&**key) => {
                 format!("there is no `{key}`; test for it with has()")
             }
             ExecutionError::NoSuchKey(_) => "a key is missing".into(),

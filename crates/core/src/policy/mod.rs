@@ -11,7 +11,7 @@ use std::panic::Location;
 use std::sync::Arc;
 
 pub(crate) use bound::{Clearance, Compiled, ObjectRules, Policy, Rules, Viewer};
-pub(crate) use condition::Scene;
+pub(crate) use condition::{Condition, Scene};
 
 use crate::Rate;
 use crate::handler::{Erased, Handler};

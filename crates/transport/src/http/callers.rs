@@ -64,10 +64,7 @@ impl Callers {
         match &self.0 {
             Source::Local(_) | Source::Anonymous(_) | Source::FromRequest(_) => false,
             #[cfg(feature = "oauth")]
-            Source::Bearer(settings) => {
-                settings.all_issuers().any(|(_, issuer)| issuer.tenant_claim.is_some())
-                    || settings.keys.iter().any(|key| key.tenant.is_some())
-            }
+            Source::Bearer(settings) => settings.has_tenants(),
         }
     }
 }

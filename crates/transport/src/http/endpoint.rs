@@ -1,7 +1,8 @@
 //! One HTTP request, from its headers to its response.
 
-use std::time::Duration;
+use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use bytes::Bytes;
 use http::header::{self, HeaderName, HeaderValue};
 use http::request::Parts;
@@ -25,14 +26,22 @@ type Answer = Response<ReplyBody>;
 
 pub(super) struct Endpoint {
     pub engine: Engine,
-    pub gate: Gate,
+    pub door: ArcSwap<Door>,
+    /// Whether the callers are the local user, which other callers cannot change.
+    pub is_local: bool,
+    pub well_known_paths: Vec<String>,
+    pub options: HttpOptions,
     pub winding_down: CancellationToken,
     pub readiness: Readiness,
-    pub idle_timeout: Duration,
-    pub drain: Duration,
     perimeter: Perimeter,
     sessions: Sessions,
-    keep_alive: Duration,
+}
+
+/// A gate, for as long as its callers are the ones in force.
+pub(super) struct Door {
+    pub gate: Gate,
+    /// Ends the subscriptions that it let in.
+    closing: CancellationToken,
 }
 
 impl Endpoint {
@@ -45,18 +54,28 @@ impl Endpoint {
                     .into(),
             );
         }
-        let gate = Gate::new(callers, options)?;
+        let (gate, winding_down) = (Gate::new(callers, options)?, CancellationToken::new());
         Ok(Self {
             engine: engine.clone(),
             perimeter: Perimeter::new(options, gate.is_local())?,
-            gate,
-            winding_down: CancellationToken::new(),
+            is_local: gate.is_local(),
+            well_known_paths: gate.well_known_paths().into(),
+            options: options.clone(),
+            door: ArcSwap::from_pointee(Door { gate, closing: winding_down.child_token() }),
+            winding_down,
             sessions: Sessions::new(engine),
             readiness: Readiness::default(),
-            drain: options.drain,
-            keep_alive,
-            idle_timeout,
         })
+    }
+
+    pub fn replace_gate(&self, gate: Gate) {
+        let door = Door { gate, closing: self.winding_down.child_token() };
+        self.door.swap(Arc::new(door)).closing.cancel();
+    }
+
+    /// The answer to a request for the OAuth metadata.
+    pub fn well_known<B>(&self, request: &Request<B>) -> Option<Answer> {
+        self.door.load().gate.well_known(&self.engine, request)
     }
 
     /// `on_loopback` says that the listener is known to be on loopback.
@@ -113,14 +132,16 @@ impl Endpoint {
             );
             return Ok(response);
         }
-        let caller = match self.gate.recognize(&mut request) {
+        let door = self.door.load();
+        let caller = match door.gate.recognize(&mut request) {
             Some(caller) => caller,
-            None => Box::pin(self.gate.verify(&mut request)).await?,
+            None => Box::pin(door.gate.verify(&mut request)).await?,
         };
         let accepts = Accepts::of(&request.headers);
         let headers = RequestHeaders(request.headers);
         if request.method != Method::POST {
-            let answer = Box::pin(self.legacy_method(&request.method, &headers, &caller, accepts));
+            let answer =
+                Box::pin(self.legacy_method(&request.method, &headers, &caller, accepts, &door));
             return answer.await.map_err(|it| it.of(&caller));
         }
         check_media(&headers, accepts).map_err(|it| it.of(&caller))?;
@@ -132,9 +153,13 @@ impl Endpoint {
         let is_request = matches!(message, Message::Request(_));
         match Era::of(&self.engine, Some(&message), headers.first(PROTOCOL_VERSION)) {
             Era::Modern => {
+                let until = match message.request() {
+                    Some(request) if request.method == Rpc::Listen => &door.closing,
+                    _ => &self.winding_down,
+                };
                 let exchange =
                     crate::modern(&self.engine, message, caller, Some(headers), accepts.events);
-                Ok(self.respond(exchange, accepts, is_request).await)
+                Ok(self.respond(exchange, accepts, is_request, until).await)
             }
             Era::Legacy => Box::pin(self.legacy_post(message, &headers, caller, accepts)).await,
         }
@@ -142,7 +167,13 @@ impl Endpoint {
 
     /// Answers with JSON if the reply is all that there is to send, and otherwise with a stream.
     #[inline]
-    async fn respond(&self, mut exchange: Exchange, accepts: Accepts, is_request: bool) -> Answer {
+    async fn respond(
+        &self,
+        mut exchange: Exchange,
+        accepts: Accepts,
+        is_request: bool,
+        until: &CancellationToken,
+    ) -> Answer {
         match exchange.next().await {
             Event::Finished(Some(reply)) if accepts.json || status_of(&reply) != StatusCode::OK => {
                 self.json(status_of(&reply), reply, None)
@@ -152,8 +183,8 @@ impl Endpoint {
                 let mut response = Response::new(ReplyBody::events(
                     first,
                     exchange,
-                    self.keep_alive,
-                    &self.winding_down,
+                    self.options.keep_alive,
+                    until,
                 ));
                 let headers = response.headers_mut();
                 headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(EVENTS));
@@ -191,14 +222,15 @@ impl Endpoint {
         token_problem: Option<&str>,
     ) -> Option<(HeaderName, HeaderValue)> {
         Some(match (status, remedy) {
-            (StatusCode::UNAUTHORIZED, _) => {
-                (header::WWW_AUTHENTICATE, self.gate.ask_for_token(&self.engine, token_problem))
-            }
+            (StatusCode::UNAUTHORIZED, _) => (
+                header::WWW_AUTHENTICATE,
+                self.door.load().gate.ask_for_token(&self.engine, token_problem),
+            ),
             (StatusCode::METHOD_NOT_ALLOWED, _) => {
                 (header::ALLOW, HeaderValue::from_static("POST, OPTIONS"))
             }
             (StatusCode::FORBIDDEN, Some(Remedy::Scope(scope))) => {
-                (header::WWW_AUTHENTICATE, self.gate.ask_for_scope(scope))
+                (header::WWW_AUTHENTICATE, self.door.load().gate.ask_for_scope(scope))
             }
             (_, Some(Remedy::Wait(wait))) => {
                 (header::RETRY_AFTER, (wait.as_millis().div_ceil(1000).max(1) as u64).into())
@@ -219,7 +251,9 @@ impl Endpoint {
     ) -> Result<Answer, Refused> {
         if let Some(request) = message.request().filter(|it| it.method == Rpc::Initialize) {
             let (reply, session) = self.sessions.initialize(request, &caller).await;
-            let mut response = self.respond(Exchange::finished(Some(reply)), accepts, true).await;
+            let mut response = self
+                .respond(Exchange::finished(Some(reply)), accepts, true, &self.winding_down)
+                .await;
             let session =
                 session.map(|it| HeaderValue::try_from(it).expect("a session id is Base64"));
             response
@@ -247,7 +281,7 @@ impl Endpoint {
                 return Err(Box::new(Refusal { message: Some(message), ..*refusal }).of(&caller));
             }
         };
-        Ok(self.respond(exchange, accepts, is_request).await)
+        Ok(self.respond(exchange, accepts, is_request, &self.winding_down).await)
     }
 
     /// GET and DELETE, which exist only within a legacy session.
@@ -257,6 +291,7 @@ impl Endpoint {
         headers: &RequestHeaders,
         caller: &Caller,
         accepts: Accepts,
+        door: &Door,
     ) -> Result<Answer, Refused> {
         let only_post =
             || Refusal::http(StatusCode::METHOD_NOT_ALLOWED, "Send each message as a POST");
@@ -283,7 +318,7 @@ impl Endpoint {
         }
         let changes = session.listen(caller.clone()).ok_or_else(only_post)?;
         self.audit(Some(caller), None, None);
-        Ok(self.respond(changes, accepts, true).await)
+        Ok(self.respond(changes, accepts, true, &door.closing).await)
     }
 }
 

@@ -31,7 +31,7 @@ const LAST_CALL: Duration = Duration::from_secs(2);
 impl HttpService {
     /// Checks that it is safe to serve at `address`, as [`Self::serve`] does first.
     pub fn check_address(&self, address: SocketAddr) -> Result<(), Error> {
-        if self.0.gate.is_local() && !address.ip().to_canonical().is_loopback() {
+        if self.0.is_local && !address.ip().to_canonical().is_loopback() {
             return Err(Error::Setting(beyond_loopback(&format!("the address {address}"))));
         }
         Ok(())
@@ -58,13 +58,13 @@ impl HttpService {
     ) -> Result<(), Error> {
         let address = listener.local_addr()?;
         self.check_address(address)?;
-        self.0.gate.warm_up();
+        self.0.door.load().gate.warm_up();
         let on_loopback = address.ip().to_canonical().is_loopback();
         let mut connections = JoinSet::new();
         let mut stop = pin!(async {
             stop.await;
             self.0.readiness.drain();
-            tokio::time::sleep(self.0.drain).await;
+            tokio::time::sleep(self.0.options.drain).await;
         });
         self.0.engine.attach();
         let take = |connections: &mut JoinSet<()>, socket: TcpStream| {
@@ -127,7 +127,7 @@ pub(super) async fn connection(
     let socket = TokioIo::new(Socket { stream, activity: &activity });
     let mut served =
         pin!(http1::Builder::new().header_read_timeout(None).serve_connection(socket, service));
-    let mut ceased = pin!(activity.ceased(endpoint.idle_timeout));
+    let mut ceased = pin!(activity.ceased(endpoint.options.idle_timeout));
     let mut is_stopping = false;
     loop {
         tokio::select! {
@@ -158,7 +158,7 @@ async fn route(
         "/readyz" => {
             Box::pin(endpoint.readiness.answer(&endpoint.engine, request.uri().query())).await
         }
-        _ => endpoint.gate.well_known(&endpoint.engine, &request).unwrap_or_else(not_found),
+        _ => endpoint.well_known(&request).unwrap_or_else(not_found),
     };
     if winding_down.is_cancelled() {
         response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));

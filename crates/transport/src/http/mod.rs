@@ -29,6 +29,7 @@ use std::time::Duration;
 
 pub use callers::Callers;
 use endpoint::Endpoint;
+use gate::Gate;
 use http::{Request, Response};
 use refusal::Refusal;
 pub use stream::ReplyBody;
@@ -90,12 +91,44 @@ impl HttpService {
     /// root one. An app that mounts the service must route these to it too. Without an issuer
     /// there are none.
     pub fn well_known_paths(&self) -> &[String] {
-        self.0.gate.well_known_paths()
+        &self.0.well_known_paths
+    }
+
+    /// Prepares to replace the callers with others of the same kind, as when a key is revoked. If
+    /// this fails, nothing has changed.
+    pub fn reload(&self, callers: Callers) -> Result<CallersReload, Error> {
+        let (endpoint, has_tenants) = (&self.0, callers.have_tenants());
+        let gate = Gate::new(callers, &endpoint.options).map_err(Error::Setting)?;
+        if gate.is_local() != endpoint.is_local
+            || gate.well_known_paths() != endpoint.well_known_paths
+        {
+            let problem = "callers cannot start or cease to need a token, or an issuer, while the server runs";
+            return Err(Error::Setting(problem.into()));
+        }
+        if has_tenants {
+            endpoint.engine.expect_tenants()?;
+        }
+        Ok(CallersReload { endpoint: Arc::clone(endpoint), gate })
     }
 
     /// Ends open streams gracefully, as an app's own graceful shutdown must before it can finish.
     pub fn wind_down(&self) {
         self.0.winding_down.cancel();
+    }
+}
+
+/// Callers that have passed every check, from [`HttpService::reload`].
+#[must_use = "a reload does nothing until it is applied"]
+pub struct CallersReload {
+    endpoint: Arc<Endpoint>,
+    gate: Gate,
+}
+
+impl CallersReload {
+    /// Judges each request by the new callers from now on. Calls in progress finish. Subscriptions
+    /// end gracefully, so that their clients show a credential again.
+    pub fn apply(self) {
+        self.endpoint.replace_gate(self.gate);
     }
 }
 
@@ -115,12 +148,12 @@ where
         let endpoint = Arc::clone(&self.0);
         Box::pin(async move {
             // Mounted, the service cannot know its listener, and a `Host` header proves nothing.
-            if endpoint.gate.is_local() {
+            if endpoint.is_local {
                 let message = "A mounted service needs callers other than `Callers::local`";
                 return Ok(endpoint
                     .refuse(*Refusal::http(http::StatusCode::INTERNAL_SERVER_ERROR, message)));
             }
-            if let Some(metadata) = endpoint.gate.well_known(&endpoint.engine, &request) {
+            if let Some(metadata) = endpoint.well_known(&request) {
                 return Ok(metadata);
             }
             Ok(endpoint.answer(request, false).await)

@@ -4,7 +4,8 @@ use std::error::Error;
 use std::path::Path;
 use std::time::Duration;
 
-use reqwest::{Certificate, Client, Url, redirect};
+pub use reqwest::Url;
+use reqwest::{Certificate, Client, redirect};
 use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
 use tokio::sync::OnceCell;

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
@@ -20,18 +21,26 @@ const HANDSHAKE: Duration = Duration::from_secs(10);
 
 /// A certificate and its key, for [`HttpService::serve_tls`].
 #[derive(Clone)]
-pub struct Tls(TlsAcceptor);
+pub struct Tls(Arc<ArcSwap<ServerConfig>>);
 
 impl Tls {
     /// Reads two PEM files: the certificate followed by its chain, and the unencrypted private key.
     pub fn from_files(certificate: impl AsRef<Path>, key: impl AsRef<Path>) -> Result<Self, Error> {
         let config = server_config(certificate.as_ref(), key.as_ref()).map_err(Error::Setting)?;
-        Ok(Self(Arc::new(config).into()))
+        Ok(Self(Arc::new(ArcSwap::from_pointee(config))))
+    }
+
+    /// Has this and its clones show `renewed` from the next handshake on.
+    pub fn renew(&self, renewed: &Self) {
+        self.0.store(renewed.0.load_full());
     }
 
     async fn secure(self, endpoint: Arc<Endpoint>, stream: TcpStream, on_loopback: bool) {
-        let handshake =
-            tokio::time::timeout(HANDSHAKE.min(endpoint.idle_timeout), self.0.accept(stream));
+        let acceptor = TlsAcceptor::from(self.0.load_full());
+        let handshake = tokio::time::timeout(
+            HANDSHAKE.min(endpoint.options.idle_timeout),
+            acceptor.accept(stream),
+        );
         match endpoint.winding_down.run_until_cancelled(handshake).await {
             Some(Ok(Ok(stream))) => connection(endpoint, stream, on_loopback).await,
             Some(Ok(Err(error))) => tracing::debug!("a TLS handshake failed: {error}"),

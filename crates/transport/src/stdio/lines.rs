@@ -2,6 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
+use toolweir_core::Engine;
 use toolweir_protocol::{Rejection, RequestId, RpcError};
 
 /// How many times the limit is searched for an overlong message's id.
@@ -9,7 +10,8 @@ const SALVAGE: u64 = 4;
 
 pub(super) struct Lines<R> {
     input: BufReader<R>,
-    limit: usize,
+    /// It has the limit, which a reload can change.
+    engine: Engine,
     /// As much of the next line as has come.
     line: Vec<u8>,
     is_at_end: bool,
@@ -26,10 +28,10 @@ pub(super) enum Next {
 }
 
 impl<R: Read> Lines<R> {
-    pub fn new(input: R, limit: usize) -> Self {
+    pub fn new(input: R, engine: Engine) -> Self {
         Self {
             input: BufReader::with_capacity(64 * 1024, input),
-            limit,
+            engine,
             line: Vec::new(),
             is_at_end: false,
         }
@@ -55,7 +57,7 @@ impl<R: Read> Lines<R> {
             self.input.consume(taken);
             let text = self.line.strip_suffix(b"\n").unwrap_or(&self.line);
             let length = text.strip_suffix(b"\r").unwrap_or(text).len();
-            if length > self.limit {
+            if length > self.engine.limits().request {
                 return Next::Overlong;
             }
             if end.is_none() && !self.is_at_end {
@@ -74,13 +76,13 @@ impl<R: Read> Lines<R> {
 
     /// Reads an overlong line to its end, and gives its refusal.
     pub fn refuse(&mut self) -> io::Result<Rejection> {
-        let start = std::mem::take(&mut self.line);
+        let (start, limit) = (std::mem::take(&mut self.line), self.engine.limits().request);
         let (ended, start) = (start.ends_with(b"\n"), start.as_slice());
         let mut rest = RestOfLine { input: &mut self.input, ended };
-        let searched = start.chain(&mut rest).take((self.limit as u64).saturating_mul(SALVAGE));
+        let searched = start.chain(&mut rest).take((limit as u64).saturating_mul(SALVAGE));
         let id = RequestId::salvage(BufReader::new(searched));
         io::copy(&mut rest, &mut io::sink())?;
-        Ok(Rejection { id, error: RpcError::too_large(self.limit) })
+        Ok(Rejection { id, error: RpcError::too_large(limit) })
     }
 }
 

@@ -17,7 +17,7 @@ pub(super) async fn read_all(
     input: impl Read + Send + 'static,
 ) -> io::Result<()> {
     let (readiness, runtime) = (Readiness::of(&input), Handle::current());
-    let lines = Lines::new(input, engine.limits().request);
+    let lines = Lines::new(input, engine.clone());
     match readiness {
         Some(readiness) => on_runtime(&connection, lines, &readiness).await,
         // A read of stdin cannot be interrupted, so on the runtime's own threads it would block exit.

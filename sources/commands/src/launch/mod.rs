@@ -96,6 +96,10 @@ impl Launcher {
         }
     }
 
+    pub fn place_of(&self, recipe: &Recipe) -> Option<usize> {
+        self.recipes.iter().position(|it| it == recipe)
+    }
+
     pub fn start(&self) -> std::io::Result<()> {
         #[cfg(target_os = "linux")]
         if let Some(link) = &self.link {

@@ -54,7 +54,7 @@ impl Key {
         }
     }
 
-    fn caller(&self, rules: &ScopeRules) -> Result<Caller, String> {
+    pub(super) fn caller(&self, rules: &ScopeRules) -> Result<Caller, String> {
         let secret = self.secret.0.trim();
         if self.name.trim().is_empty() {
             return Err("a key needs a name".into());

@@ -11,6 +11,7 @@ mod keyring;
 mod metadata;
 mod scopes;
 mod settings;
+mod suppose;
 mod verifier;
 
 pub use settings::{Bearer, Introspection, Issuer, Key, Secret};

@@ -30,6 +30,12 @@ pub struct Bearer {
 }
 
 impl Bearer {
+    /// Whether any issuer or key gives its callers a tenant.
+    pub fn has_tenants(&self) -> bool {
+        self.all_issuers().any(|(_, issuer)| issuer.tenant_claim.is_some())
+            || self.keys.iter().any(|key| key.tenant.is_some())
+    }
+
     /// Each issuer with its name. The main one is first, and has none.
     pub(in crate::http) fn all_issuers(&self) -> impl Iterator<Item = (Option<&str>, &Issuer)> {
         let named = self.issuers.iter().map(|(name, issuer)| (Some(name.as_str()), issuer));
