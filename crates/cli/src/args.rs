@@ -5,7 +5,8 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::commands::{audit, call, completions, init, install, new};
+use crate::commands::{audit, call, completions, explain, init, install, new};
+use crate::rights::Pin;
 
 /// A stateless, guarded and fast Model Context Protocol server.
 #[derive(Parser)]
@@ -57,6 +58,13 @@ pub enum Command {
         #[command(flatten)]
         sources: Sources,
     },
+    /// Show each guard's verdict on a call, without making it
+    Explain {
+        #[command(flatten)]
+        question: explain::Args,
+        #[command(flatten)]
+        sources: Sources,
+    },
     /// Show, follow or summarize the audit log
     Audit(audit::Args),
     /// Start a Rust server of your own
@@ -90,7 +98,7 @@ pub struct Sources {
     /// Serve this git repository, or this folder of one: its files and their history, read-only
     #[arg(long, value_name = "DIR")]
     pub repo: Option<PathBuf>,
-    /// Serve this database, read-only: a SQLite file, or a postgres:// or mysql:// URL
+    /// Serve this database, read-only: a SQLite file, a postgres:// or mysql:// URL, or env:NAME
     #[arg(long, value_name = "URL")]
     pub sql: Option<String>,
     /// Serve the operations of this OpenAPI description, a file or a URL, read-only
@@ -105,6 +113,16 @@ pub struct Sources {
     /// Serve this folder's Agent Skills
     #[arg(long, value_name = "DIR")]
     pub skills: Option<PathBuf>,
+    /// Refuse a config that grants more than this, which `install` writes
+    #[arg(long, value_name = "DIGESTS")]
+    pub pin: Option<Pin>,
+}
+
+impl Sources {
+    /// Whether they name anything that a reload would read again.
+    pub fn can_change(&self) -> bool {
+        self.config.is_some() || self.env_file.is_some() || self.openapi.is_some()
+    }
 }
 
 pub fn address(text: &str) -> Result<SocketAddr, &'static str> {

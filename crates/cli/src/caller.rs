@@ -6,6 +6,13 @@ use toolweir::{Caller, Scopes};
 
 use crate::Failure;
 
+/// All that narrow the local user.
+pub const VARIABLES: [&str; 4] = [PRINCIPAL, TENANT, SCOPES, PURPOSE];
+const PRINCIPAL: &str = "TOOLWEIR_PRINCIPAL";
+const TENANT: &str = "TOOLWEIR_TENANT";
+pub const SCOPES: &str = "TOOLWEIR_SCOPES";
+const PURPOSE: &str = "TOOLWEIR_PURPOSE";
+
 pub fn variable(name: &str) -> Result<Option<String>, Failure> {
     match std::env::var(name) {
         Ok(value) => Ok(Some(value)),
@@ -26,18 +33,18 @@ fn name(variable_name: &str) -> Result<Option<String>, Failure> {
 }
 
 pub fn from_environment() -> Result<Caller, Failure> {
-    let mut caller = match name("TOOLWEIR_PRINCIPAL")? {
+    let mut caller = match name(PRINCIPAL)? {
         Some(principal) => Caller::new(Caller::LOCAL, principal, Scopes::All),
         None => Caller::local(),
     };
-    if let Some(tenant) = name("TOOLWEIR_TENANT")? {
+    if let Some(tenant) = name(TENANT)? {
         caller = caller.with_tenant(tenant);
     }
-    if let Some(scopes) = variable("TOOLWEIR_SCOPES")? {
+    if let Some(scopes) = variable(SCOPES)? {
         let scopes = scopes.split(|c: char| c == ',' || c.is_whitespace());
         caller = caller.with_scopes(Scopes::only(scopes.filter(|scope| !scope.is_empty())));
     }
-    if let Some(purpose) = variable("TOOLWEIR_PURPOSE")?.filter(|purpose| !purpose.is_empty()) {
+    if let Some(purpose) = variable(PURPOSE)?.filter(|purpose| !purpose.is_empty()) {
         caller = caller.with_purpose(purpose);
     }
     Ok(caller)

@@ -30,6 +30,8 @@ pub struct Places {
     /// `None` if the store is a server.
     pub store: Option<PathBuf>,
     pub audit: Option<PathBuf>,
+    /// The config's files, if they are to be read again.
+    pub reloaded: Vec<PathBuf>,
 }
 
 /// The rights in force.
@@ -60,10 +62,13 @@ impl Confinement {
         needs.read.extend(config.ca_file().map(|it| real_path(&it)));
         needs.add_own(places);
         needs.add_folders(sources);
+        needs.add_descriptions(sources);
         needs.add_databases(sources, places.state.as_deref());
         needs.network |= !sources.apis().is_empty()
             || Traces::is_in_env()
             || config.metrics_address().is_ok_and(|it| it.is_some());
+        #[cfg(target_os = "linux")]
+        needs.hire_courier(&places.reloaded);
         let gap = confine(&needs.rights()).err();
         Self::of(needs, gap)
     }
@@ -102,6 +107,29 @@ impl Needs {
         self.read.extend(roots.map(|root| work_tree(real_path(root))));
         self.read.extend(sources.repos.iter().flat_map(|it| it.folders()).map(|it| real_path(&it)));
         self.write.extend(folders.filter(|it| it.is_writable()).map(|it| real_path(it.root())));
+    }
+
+    /// A reload reads them again, and an editor may have replaced them by then.
+    fn add_descriptions(&mut self, sources: &Sources) {
+        for file in sources.apis().iter().flat_map(|it| it.files()).map(|it| real_path(it)) {
+            let folder = folder_of(&file);
+            self.read.insert(if home().starts_with(&folder) { file } else { work_tree(folder) });
+        }
+    }
+
+    #[cfg(target_os = "linux")]
+    fn hire_courier(&self, files: &[PathBuf]) {
+        let is_granted = |file: &PathBuf| {
+            let folder = folder_of(&real_path(file));
+            self.read.union(&self.write).any(|it| folder.starts_with(it))
+        };
+        let files =
+            Vec::from_iter(files.iter().filter(|it| it.is_file() && !is_granted(it)).cloned());
+        if !files.is_empty()
+            && let Err(error) = crate::courier::start(files)
+        {
+            tracing::warn!("the config will not be reloaded: {error}");
+        }
     }
 
     fn add_databases(&mut self, sources: &Sources, state: Option<&Path>) {
@@ -152,6 +180,15 @@ impl Needs {
     }
 }
 
+/// Reads one of the config's files, whether or not the process is confined yet.
+pub fn read_config(path: &Path) -> std::io::Result<Vec<u8>> {
+    #[cfg(target_os = "linux")]
+    if let Some(read) = crate::courier::read(path) {
+        return read;
+    }
+    std::fs::read(path)
+}
+
 /// The folder that holds `file`, or that of every tenant.
 fn folder_of(file: &Path) -> PathBuf {
     let names = file.parent().unwrap_or(file).iter();
@@ -163,9 +200,13 @@ fn folder_of(file: &Path) -> PathBuf {
 /// Rights belong to a folder and not to its name, and a checkout can remove a folder and make it
 /// again. So a root within a project's work tree stands for all of that.
 fn work_tree(root: PathBuf) -> PathBuf {
-    let home = real_path(&std::env::home_dir().unwrap_or("/".into()));
+    let home = home();
     let mut around = root.ancestors().take_while(|it| !home.starts_with(it));
     around.find(|it| it.join(".git").exists()).map(PathBuf::from).unwrap_or(root)
+}
+
+fn home() -> PathBuf {
+    real_path(&std::env::home_dir().unwrap_or("/".into()))
 }
 
 fn outermost(paths: BTreeSet<PathBuf>) -> Vec<PathBuf> {

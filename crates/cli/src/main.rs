@@ -5,10 +5,14 @@ mod caller;
 mod commands;
 mod config;
 mod confinement;
+#[cfg(target_os = "linux")]
+mod courier;
 mod failure;
 mod http;
 mod launch;
 mod print;
+mod reload;
+mod rights;
 mod setup;
 mod sources;
 mod telemetry;
@@ -27,6 +31,8 @@ use tracing::level_filters::LevelFilter;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    #[cfg(target_os = "linux")]
+    courier::enter();
     let helper = Helper::enter();
     run(Cli::parse().command, helper).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }
@@ -43,9 +49,8 @@ fn run(command: Command, helper: Option<Helper>) -> Result<(), Failure> {
         Command::Man => commands::completions::man(),
         Command::Demo => commands::demo::run(),
         Command::Serve { sources, http } => {
-            let purpose = http.map_or(Purpose::Local, Purpose::Http);
-            let mut setup = with_warnings(Setup::new(&sources, purpose, helper)?);
-            let _live = setup.sources.follow(&setup.server)?;
+            let purpose = http.map_or(Purpose::Stdio, Purpose::Http);
+            let setup = with_warnings(Setup::new(&sources, purpose, helper)?);
             // One client gains less from more threads than it loses by waking them.
             let runtime = if http.is_some() {
                 Builder::new_multi_thread()
@@ -60,8 +65,13 @@ fn run(command: Command, helper: Option<Helper>) -> Result<(), Failure> {
         }
         Command::Call { sources, call } => on(
             Builder::new_current_thread(),
-            Setup::new(&sources, Purpose::Local, helper)?,
+            Setup::new(&sources, Purpose::Call, helper)?,
             async |it| commands::call::run(it, call).await,
+        ),
+        Command::Explain { sources, question } => on(
+            Builder::new_current_thread(),
+            Setup::new(&sources, Purpose::List, helper)?,
+            async |it| commands::explain::run(it, question).await,
         ),
         Command::Check { sources, json } => {
             let setup =
@@ -74,35 +84,20 @@ fn run(command: Command, helper: Option<Helper>) -> Result<(), Failure> {
 }
 
 fn with_warnings(setup: Setup) -> Setup {
-    setup.sources.problems().for_each(|problem| tracing::warn!("{problem}"));
-    for (name, problem) in setup.sources.commands.iter().flat_map(|it| it.problems()) {
-        tracing::warn!("{name}: {problem}");
-    }
+    setup.sources.warn();
     if let Some(gap) = setup.confinement.as_ref().and_then(|it| it.gap.as_ref()) {
         tracing::debug!("the server is not wholly confined: {gap}");
-    }
-    for api in setup.sources.apis() {
-        let (name, census) = (api.name(), api.census());
-        if census.base_url.is_none() {
-            tracing::warn!("{name}: {}", commands::check::NO_BASE_URL);
-        }
-        if !census.skipped.is_empty() {
-            let (skipped, all) = (census.skipped.len(), census.operations);
-            tracing::warn!(
-                "{name}: skipped {skipped} of {all} operations; `toolweir check` says why"
-            );
-        }
     }
     setup
 }
 
 fn on(
     mut runtime: Builder,
-    setup: Setup,
-    command: impl AsyncFnOnce(&Setup) -> Result<(), Failure>,
+    mut setup: Setup,
+    command: impl AsyncFnOnce(&mut Setup) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
     let runtime = runtime.enable_all().build()?;
-    let result = runtime.block_on(command(&setup));
+    let result = runtime.block_on(command(&mut setup));
     runtime.block_on(setup.finish());
     // Effects have been waited for. A read that is stuck on a lock must not hold the exit up.
     runtime.shutdown_background();

@@ -14,7 +14,8 @@ use toolweir_commands::{Commands, Helper};
 use crate::config::{Config, Stored};
 use crate::confinement::{Confinement, Places};
 use crate::http::{Http, is_loopback};
-use crate::sources::{Own, Sources};
+use crate::rights::{Ceiling, Right};
+use crate::sources::{Kept, Own, Sources};
 use crate::telemetry::Telemetry;
 use crate::{Failure, args, caller};
 
@@ -24,8 +25,8 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
     Http(SocketAddr),
-    /// Stdio, or one call.
-    Local,
+    Stdio,
+    Call,
     Check,
     List,
 }
@@ -43,7 +44,10 @@ pub struct Setup {
     pub sources: Sources,
     /// What the process may reach, if it was to be confined.
     pub confinement: Option<Confinement>,
-    config: Config,
+    pub config: Config,
+    pub flags: args::Sources,
+    pub own: Own,
+    pub helper: Option<Helper>,
 }
 
 impl Setup {
@@ -54,7 +58,10 @@ impl Setup {
         helper: Option<Helper>,
     ) -> Result<Self, Failure> {
         let config = Config::of(flags)?;
-        let state = || flags.state_dir.clone().map_or_else(|| state_folder(config.name()), Ok);
+        let (filled, ceiling) =
+            (config.filled_in(flags)?, Ceiling { pin: flags.pin.clone(), at_start: None });
+        ceiling.check(|| Right::in_config(&filled, &config))?;
+        let state = || state_folder(flags, &config);
         let in_state_folder = |file: &str| state().map(|folder| folder.join(file));
         let is_local = !matches!(purpose, Purpose::Http(address) if !is_loopback(address));
         let Stored { store, name: store_name, file: store_file } =
@@ -74,32 +81,30 @@ impl Setup {
                 .flatten()
                 .collect(),
         };
-        let sources = Sources::open(flags, &config, &store, &own, helper)?;
+        let sources = Sources::open(&filled, &config, &store, &own, helper, Kept::default())?;
+        ceiling.check(|| Right::in_sources(&sources))?;
         if purpose == Purpose::Check {
             config.tls_files()?.map(|(cert, key)| Tls::from_files(cert, key)).transpose()?;
         }
         if purpose != Purpose::List {
             sources.commands.iter().try_for_each(Commands::start)?;
         }
-        let places = Places { state: state().ok(), store: store_file, audit: audit_file };
-        let confinement = matches!(purpose, Purpose::Local | Purpose::Check)
+        let reloaded = if purpose == Purpose::Stdio { config.own_files() } else { Vec::new() };
+        let places = Places { state: state().ok(), store: store_file, audit: audit_file, reloaded };
+        let confinement = matches!(purpose, Purpose::Stdio | Purpose::Call | Purpose::Check)
             .then(|| Confinement::enter(&config, &sources, &places));
         let telemetry = Telemetry::new(&config, config.name(), VERSION)?;
-        let builder = (with_sources(&config, &sources, &store).rules(config.rules()?))
+        let builder = (definition(&config, &sources).rules(config.rules()?))
+            .legacy(config.server.legacy.unwrap_or(true))
+            .store(Arc::clone(&store))
             .sealing_keys(config.sealing_keys()?)
             .audit(audit.clone());
+        let builder = if flags.can_change() { builder.reloadable() } else { builder };
         let server = telemetry.watch(builder).build()?;
 
         let caller = caller::from_environment()?;
-        let bearer = config.bearer()?;
-        warn_of_unknown_scopes("TOOLWEIR_SCOPES", caller.scopes(), &sources, None);
-        for key in bearer.iter().flat_map(|it| &it.keys) {
-            let setting = format!("auth.keys.{}", key.name);
-            warn_of_unknown_scopes(&setting, &key.scopes, &sources, bearer.as_ref());
-        }
-        let callers = bearer.map_or_else(|| Callers::local_as(caller.clone()), Callers::bearer);
+        let callers = callers(&config, &sources, &caller)?;
         if caller.tenant().is_some() || callers.have_tenants() {
-            sources.databases.iter().try_for_each(|it| it.expect_tenants())?;
             server.expect_tenants()?;
         }
         let http = Http::new(&config, &server, callers)?;
@@ -114,7 +119,20 @@ impl Setup {
             sources,
             confinement,
             config,
+            flags: flags.clone(),
+            own,
+            helper,
         })
+    }
+
+    /// All that the config and the flags grant.
+    pub fn rights(&self) -> Result<Vec<Right>, Failure> {
+        let written = Right::in_config(&self.config.filled_in(&self.flags)?, &self.config);
+        Ok([written, Right::in_sources(&self.sources)].concat())
+    }
+
+    pub fn state_folder(&self) -> Result<PathBuf, Failure> {
+        state_folder(&self.flags, &self.config)
     }
 
     /// Writes to the store, and says what went wrong if it could not.
@@ -132,35 +150,44 @@ impl Setup {
     pub fn inspector(&self) -> Result<Client, Failure> {
         let mut limits = self.server.limits().clone();
         limits.rate = None;
-        let server =
-            with_sources(&self.config, &self.sources, &self.store).limits(limits).build()?;
+        let builder = definition(&self.config, &self.sources).store(Arc::clone(&self.store));
+        let server = builder.limits(limits).build()?;
         Ok(Client::new(&server))
     }
 
     /// Writes out what is still to be recorded.
     pub async fn finish(&self) {
         tokio::join!(self.server.flush_audit(), self.telemetry.flush());
-        for database in &self.sources.databases {
-            database.settle().await;
-        }
-        self.sources.commands.iter().for_each(Commands::stop);
+        self.sources.finish().await;
     }
 }
 
 /// Where a server with these flags writes its audit log on stdio, or `None` for standard error.
 pub fn audit_file(flags: &args::Sources) -> Result<Option<PathBuf>, Failure> {
     let config = Config::of(flags)?;
-    let state = || flags.state_dir.clone().map_or_else(|| state_folder(config.name()), Ok);
-    Ok(config.audit_log(|| Ok(Some(state()?.join("audit.jsonl"))))?.1)
+    Ok(config.audit_log(|| Ok(Some(state_folder(flags, &config)?.join("audit.jsonl"))))?.1)
 }
 
-fn with_sources(config: &Config, sources: &Sources, store: &Arc<dyn Store>) -> Builder<Server> {
-    let builder = sources
-        .add_to(Server::builder(config.name(), VERSION))
-        .limits(config.limits.limits())
-        .legacy(config.server.legacy.unwrap_or(true))
-        .store(Arc::clone(store));
+/// All that a reload replaces, but for the rules.
+pub fn definition(config: &Config, sources: &Sources) -> Builder<Server> {
+    let builder =
+        sources.add_to(Server::builder(config.name(), VERSION)).limits(config.limits.limits());
     config.server.instructions.iter().fold(builder, |builder, it| builder.instructions(&it.0))
+}
+
+/// Who calls over HTTP. `local` is the local user.
+pub fn callers(config: &Config, sources: &Sources, local: &Caller) -> Result<Callers, Failure> {
+    let bearer = config.bearer()?;
+    warn_of_unknown_scopes(caller::SCOPES, local.scopes(), sources, None);
+    for key in bearer.iter().flat_map(|it| &it.keys) {
+        let setting = format!("auth.keys.{}", key.name);
+        warn_of_unknown_scopes(&setting, &key.scopes, sources, bearer.as_ref());
+    }
+    let callers = bearer.map_or_else(|| Callers::local_as(local.clone()), Callers::bearer);
+    if local.tenant().is_some() || callers.have_tenants() {
+        sources.databases.iter().try_for_each(|it| it.expect_tenants())?;
+    }
+    Ok(callers)
 }
 
 fn warn_of_unknown_scopes(
@@ -186,9 +213,10 @@ fn warn_of_unknown_scopes(
 }
 
 /// Each name has a folder of its own, whatever characters it holds.
-fn state_folder(server_name: &str) -> Result<PathBuf, Failure> {
+fn state_folder(flags: &args::Sources, config: &Config) -> Result<PathBuf, Failure> {
     const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
-    Ok(state_folders()?.join(utf8_percent_encode(server_name, ESCAPED).to_string()))
+    let own = utf8_percent_encode(config.name(), ESCAPED).to_string();
+    flags.state_dir.clone().map_or_else(|| Ok(state_folders()?.join(own)), Ok)
 }
 
 fn state_folders() -> Result<PathBuf, Failure> {

@@ -18,10 +18,20 @@ use crate::config::{self, Config};
 use crate::{Failure, args};
 
 /// The server's own files and folders, which no source may show.
+#[derive(Clone)]
 pub struct Own {
     pub config: Option<PathBuf>,
     pub files: Vec<PathBuf>,
     pub folders: Vec<PathBuf>,
+}
+
+/// Sources that are already open, and whose settings are the same.
+#[derive(Default)]
+pub struct Kept {
+    pub databases: Vec<Sql>,
+    pub apis: Vec<Service>,
+    /// The last commands, whatever their settings.
+    pub commands: Option<Commands>,
 }
 
 #[derive(Default)]
@@ -46,6 +56,7 @@ impl Sources {
         store: &Arc<dyn Store>,
         own: &Own,
         helper: Option<Helper>,
+        kept: Kept,
     ) -> Result<Self, Failure> {
         let flagged = |name, root: &Option<PathBuf>| root.as_ref().map(|it| Folder::new(name, it));
         let prompts = Vec::from_iter(
@@ -59,14 +70,15 @@ impl Sources {
         let folders = folders.into_iter().filter_map(|(folder, git)| Some((folder?, git)));
 
         let mut sources = Self::default();
-        for api in apis(flags, config)? {
+        for api in apis(flags, config, &kept.apis)? {
             sources.add_name(api.name())?;
             sources.apis.push(api);
         }
         for database in config.databases(flags.sql.as_deref())? {
             let database = own.all_files().fold(database, Database::protect_file).open()?;
             sources.add_name(database.name())?;
-            sources.databases.push(database);
+            let open = kept.databases.iter().find(|it| it.name() == database.name());
+            sources.databases.push(open.cloned().unwrap_or(database));
         }
         sources.live_folders = prompts.iter().chain(&skills).map(|it| it.root().into()).collect();
         // A prompt that is written would be served at once, as instructions. A description says
@@ -78,7 +90,8 @@ impl Sources {
         let commands = config.commands(|| own.reserved(&frozen))?;
         if !commands.is_empty() {
             commands.iter().try_for_each(|it| sources.add_name(&it.name))?;
-            sources.commands = Some(Commands::new(commands, helper, &limits)?);
+            sources.commands =
+                Some(Commands::after(kept.commands.as_ref(), commands, helper, &limits)?);
         }
         for (folder, git) in folders.chain(config.file_folders()?) {
             let files = frozen.iter().fold(own.hidden_from(folder), Folder::read_only).open()?;
@@ -141,6 +154,34 @@ impl Sources {
         prompts.chain(self.skills.iter().flat_map(Skills::problems))
     }
 
+    /// Logs what will not be served as the config means it.
+    pub fn warn(&self) {
+        self.problems().for_each(|problem| tracing::warn!("{problem}"));
+        for (name, problem) in self.commands.iter().flat_map(|it| it.problems()) {
+            tracing::warn!("{name}: {problem}");
+        }
+        for api in &self.apis {
+            let (name, census) = (api.name(), api.census());
+            if census.base_url.is_none() {
+                tracing::warn!("{name}: {}", crate::commands::check::NO_BASE_URL);
+            }
+            if !census.skipped.is_empty() {
+                let (skipped, all) = (census.skipped.len(), census.operations);
+                tracing::warn!(
+                    "{name}: skipped {skipped} of {all} operations; `toolweir check` says why"
+                );
+            }
+        }
+    }
+
+    /// Waits for what the backends are still doing, before the exit.
+    pub async fn finish(&self) {
+        for database in &self.databases {
+            database.settle().await;
+        }
+        self.commands.iter().for_each(Commands::stop);
+    }
+
     /// Applies edits to `server` for as long as the result is kept.
     pub fn follow(&mut self, server: &Server) -> Result<Vec<LiveEdits>, Failure> {
         let prompts = self.prompts.take().map(|it| it.follow(server));
@@ -149,7 +190,7 @@ impl Sources {
     }
 }
 
-fn apis(flags: &args::Sources, config: &Config) -> Result<Vec<Service>, Failure> {
+fn apis(flags: &args::Sources, config: &Config, kept: &[Service]) -> Result<Vec<Service>, Failure> {
     let flagged = flags.openapi.as_ref().map(|written| {
         let mut api = Api::new("api");
         api.spec = Some(config::spec(written, "".as_ref()));
@@ -157,6 +198,9 @@ fn apis(flags: &args::Sources, config: &Config) -> Result<Vec<Service>, Failure>
         api
     });
     let load = |api: Api| {
+        if let Some(open) = kept.iter().find(|it| it.name() == api.name) {
+            return Ok(open.clone());
+        }
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         Ok(runtime.block_on(api.load(&config.limits.limits()))?)
     };
@@ -164,6 +208,12 @@ fn apis(flags: &args::Sources, config: &Config) -> Result<Vec<Service>, Failure>
 }
 
 impl Own {
+    /// The same, with the files that `config` takes secrets from.
+    pub fn with_files_of(&self, config: &Config) -> Self {
+        let new = config.secret_files().filter(|it| !self.files.contains(it));
+        Self { files: self.files.iter().cloned().chain(new).collect(), ..self.clone() }
+    }
+
     fn all_files(&self) -> impl Iterator<Item = &PathBuf> {
         self.config.iter().chain(&self.files)
     }

@@ -5,6 +5,7 @@ pub mod call;
 pub mod check;
 pub mod completions;
 pub mod demo;
+pub mod explain;
 pub mod init;
 pub mod install;
 pub mod list;

@@ -6,9 +6,10 @@ use std::net::SocketAddr;
 use toolweir::shutdown_signal;
 
 use crate::http::{is_loopback, listen};
+use crate::reload::{Listening, Reloader, Watching};
 use crate::{Failure, Setup};
 
-pub async fn run(setup: &Setup, http: Option<SocketAddr>) -> Result<(), Failure> {
+pub async fn run(setup: &mut Setup, http: Option<SocketAddr>) -> Result<(), Failure> {
     let serving = async {
         match http {
             Some(address) => over_http(setup, address).await,
@@ -26,7 +27,7 @@ pub async fn run(setup: &Setup, http: Option<SocketAddr>) -> Result<(), Failure>
     }
 }
 
-async fn over_stdio(setup: &Setup) -> Result<(), Failure> {
+async fn over_stdio(setup: &mut Setup) -> Result<(), Failure> {
     if stdin().is_terminal() {
         tracing::info!(
             "waiting for an MCP host on standard input; `toolweir demo` shows what one sends"
@@ -36,13 +37,14 @@ async fn over_stdio(setup: &Setup) -> Result<(), Failure> {
     if let Err(Failure::Failed(cause)) = setup.telemetry.serve_metrics().await {
         tracing::warn!("no metrics are served: {cause}");
     }
-    Ok(setup
-        .server
-        .serve_streams(setup.caller.clone(), stdin(), stdout(), shutdown_signal())
-        .await?)
+    let watching = Watching::start(Reloader::new(setup, None)?)?;
+    let caller = setup.caller.clone();
+    let served = setup.server.serve_streams(caller, stdin(), stdout(), shutdown_signal()).await;
+    watching.finish().await;
+    Ok(served?)
 }
 
-async fn over_http(setup: &Setup, address: SocketAddr) -> Result<(), Failure> {
+async fn over_http(setup: &mut Setup, address: SocketAddr) -> Result<(), Failure> {
     // All that can be refused is, before anything listens.
     setup.http.service(&setup.server, address)?;
     let tls = setup.http.tls()?;
@@ -55,10 +57,14 @@ async fn over_http(setup: &Setup, address: SocketAddr) -> Result<(), Failure> {
     // Only now is the port known, if the system chose it.
     let address = listener.local_addr()?;
     let service = setup.http.service(&setup.server, address)?;
+    let listening = Listening { service: service.clone(), tls: tls.clone() };
+    let watching = Watching::start(Reloader::new(setup, Some(listening))?)?;
     tracing::info!("listening on {}", setup.http.url(address));
     metrics.inspect(|it| tracing::info!("metrics are at http://{it}/metrics"));
-    Ok(match tls {
+    let served = match tls {
         Some(tls) => service.serve_tls(listener, &tls, shutdown_signal()).await,
         None => service.serve(listener, shutdown_signal()).await,
-    }?)
+    };
+    watching.finish().await;
+    Ok(served?)
 }

@@ -52,7 +52,7 @@ pub fn line_after(before: &str) -> usize {
 }
 
 fn text_of(path: &Path) -> Result<String, String> {
-    let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
+    let bytes = crate::confinement::read_config(path).map_err(|error| error.to_string())?;
     let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
     if malformed {
         return Err(format!("it is not valid {}; save it as UTF-8", encoding.name()));

@@ -9,7 +9,7 @@ mod policy;
 mod sources;
 mod sql;
 mod values;
-mod variables;
+pub mod variables;
 pub mod written;
 
 use std::collections::BTreeMap;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use toolweir::Rate;
 
-use super::variables::{self, is_name};
+use super::variables;
 
 /// A string, with `${NAME}` replaced and `$${` left as `${`.
 #[derive(Clone, Deserialize)]
@@ -16,22 +16,7 @@ impl TryFrom<String> for Text {
     type Error = String;
 
     fn try_from(written: String) -> Result<Self, String> {
-        let (mut text, mut rest) = (String::new(), written.as_str());
-        while let Some((before, after)) = rest.split_once("${") {
-            if let Some(before) = before.strip_suffix('$') {
-                text += &format!("{before}${{");
-                rest = after;
-                continue;
-            }
-            let (name, after) = (after.split_once('}').filter(|(name, _)| is_name(name.trim())))
-                .ok_or("`${` must be followed by a variable's name and `}`; write `$${` for the text itself")?;
-            let name = name.trim();
-            let value = variables::get(name)
-                .ok_or_else(|| format!("the environment variable {name} is not set"))?;
-            text += &format!("{before}{value}");
-            rest = after;
-        }
-        Ok(Self(text + rest))
+        variables::expand(&written, variables::get).map(Self)
     }
 }
 

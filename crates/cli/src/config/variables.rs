@@ -23,6 +23,29 @@ pub fn get(name: &str) -> Option<String> {
     std::env::var(name).ok().or_else(|| FROM_FILE.with_borrow(|all| all.get(name).cloned()))
 }
 
+/// Replaces each `${NAME}` with what `get` gives, and leaves `$${` as `${`.
+pub fn expand(
+    written: &str,
+    mut get: impl FnMut(&str) -> Option<String>,
+) -> Result<String, String> {
+    let (mut text, mut rest) = (String::new(), written);
+    while let Some((before, after)) = rest.split_once("${") {
+        if let Some(before) = before.strip_suffix('$') {
+            text += &format!("{before}${{");
+            rest = after;
+            continue;
+        }
+        let (name, after) = (after.split_once('}').filter(|(name, _)| is_name(name.trim())))
+                .ok_or("`${` must be followed by a variable's name and `}`; write `$${` for the text itself")?;
+        let name = name.trim();
+        let value =
+            get(name).ok_or_else(|| format!("the environment variable {name} is not set"))?;
+        text += &format!("{before}{value}");
+        rest = after;
+    }
+    Ok(text + rest)
+}
+
 pub fn is_name(name: &str) -> bool {
     !name.is_empty() && name.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'_')
 }
@@ -33,6 +56,21 @@ pub fn parse(text: &str) -> Result<Variables, String> {
     let variable =
         |(line, number)| assignment(line).ok_or_else(|| format!("line {number} is not NAME=value"));
     lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#')).map(variable).collect()
+}
+
+/// The text that [`parse`] reads as these variables.
+pub fn write(variables: &Variables) -> Result<String, String> {
+    let line = |(name, value): (&String, &String)| {
+        let quote = ['\'', '"'].into_iter().find(|it| !value.contains([*it, '\n', '\r']));
+        let line = quote.map_or(format!("{name}={value}"), |it| format!("{name}={it}{value}{it}"));
+        match parse(&line).is_ok_and(|it| it.get(name) == Some(value)) {
+            true => Ok(line + "\n"),
+            false => Err(format!(
+                "{name} cannot be kept in a file of variables, for its line breaks or quotes"
+            )),
+        }
+    };
+    variables.iter().map(line).collect()
 }
 
 fn assignment(line: &str) -> Option<(String, String)> {

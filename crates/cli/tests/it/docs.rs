@@ -63,7 +63,8 @@ fn each_transcript_prints_what_it_shows() {
             let ran = Ran::of(
                 shell.args(["-c", line]).env_clear().env("PATH", &path).env("HOME", user.home()),
             );
-            assert_eq!(ran.status != 0, expected.starts_with("error"), "{line}\n{}", ran.stderr);
+            let fails = expected.starts_with("error") || expected.trim_end().ends_with(" denied");
+            assert_eq!(ran.status != 0, fails, "{line}\n{}", ran.stderr);
             let printed = ran.stdout + &ran.stderr;
             for shown in expected.lines().flat_map(|it| it.split('…')) {
                 assert!(printed.contains(shown.trim()), "{line}\ndid not print {shown}\n{printed}");

@@ -9,12 +9,14 @@ mod config;
 mod confinement;
 mod diagnostics;
 mod docs;
+mod explain;
 mod folders;
 mod guards;
 mod init;
 mod install;
 #[cfg(target_os = "linux")]
 mod programs;
+mod reload;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod scaffold;
