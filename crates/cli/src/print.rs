@@ -1,12 +1,19 @@
 //! Text for people at a terminal.
 
-use std::io::Write;
+mod table;
 
-use anstyle::Style;
+use std::borrow::Cow;
+use std::io::{IsTerminal, Write};
+
+use anstyle::{AnsiColor, Style};
+pub use table::{Cell, Table};
+use terminal_size::{Height, Width, terminal_size_of};
 use toolweir::protocol::json::{Document, JsonRef, JsonType, MAX_DEPTH};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
+pub const RED: Style = AnsiColor::Red.on_default();
+pub const YELLOW: Style = AnsiColor::Yellow.on_default();
 
 const WIDTH: usize = 100;
 
@@ -33,6 +40,47 @@ pub fn inert(text: &str) -> String {
         }
     }
     shown
+}
+
+/// The same, for text that must also keep to its line and its column, and not reorder the next.
+pub fn inert_line(text: &str) -> Cow<'_, str> {
+    let strays = |it: char| {
+        it.is_control() || matches!(it, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(strays) {
+        return text.into();
+    }
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '\n' | '\r' | '\t' => shown.extend(character.escape_default()),
+            _ if strays(character) => shown += &format!("\\u{:04x}", u32::from(character)),
+            _ => shown.push(character),
+        }
+    }
+    shown.into()
+}
+
+/// How wide standard output is, if it is a terminal.
+pub fn stdout_width() -> Option<usize> {
+    let stdout = std::io::stdout();
+    stdout.is_terminal().then(|| columns(terminal_size_of(stdout)))
+}
+
+/// How wide standard error is, if it is a terminal.
+pub fn stderr_width() -> Option<usize> {
+    let stderr = std::io::stderr();
+    stderr.is_terminal().then(|| columns(terminal_size_of(stderr)))
+}
+
+/// A serial line, or a container's terminal, may not know its size.
+fn columns(size: Option<(Width, Height)>) -> usize {
+    size.map_or(80, |(Width(columns), _)| columns.into())
+}
+
+/// A number with its noun, as in "1 row" and "2 rows".
+pub fn counted(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// Lays JSON out in its own order, with each part on one line if it fits.

@@ -4,9 +4,9 @@ use std::io::Write;
 
 use serde_json::json;
 use toolweir::protocol::skill::SkillInfo;
-use toolweir::protocol::{Presentation, PromptArgument, ToolInfo};
+use toolweir::protocol::{Presentation, PromptArgument};
 
-use crate::print::{self, BOLD, inert};
+use crate::print::{self, BOLD, Cell, DIM, Table, YELLOW, inert_line};
 use crate::{Failure, Setup};
 
 const ALL: usize = usize::MAX;
@@ -24,58 +24,92 @@ pub async fn run(setup: &Setup, as_json: bool) -> Result<(), Failure> {
     }
     let about = |shown: &Presentation| shown.description.clone().unwrap_or_default();
     let out = &mut print::stdout();
-    section(out, "Tools", ALL, tools.iter().map(|it| (tool_usage(it), about(&it.presentation))))?;
-    section(out, "Resources", RESOURCES, resources.into_iter().map(|it| (it.uri, it.name)))?;
+    let tools = tools.into_iter().map(|it| Entry {
+        arguments: usage(&PromptArgument::all_in(&it.input_schema)),
+        is_effect: !it.annotations.read_only_hint,
+        ..Entry::new(it.name, about(&it.presentation))
+    });
+    section(out, "Tools", ALL, tools)?;
     section(
         out,
-        "Resource templates",
-        ALL,
-        templates.iter().map(|it| (it.uri_template.clone(), about(&it.presentation))),
+        "Resources",
+        RESOURCES,
+        resources.into_iter().map(|it| Entry::new(it.uri, it.name)),
     )?;
-    section(
-        out,
-        "Prompts",
-        ALL,
-        prompts.iter().map(|it| (usage(&it.name, &it.arguments), about(&it.presentation))),
-    )?;
+    let templates =
+        templates.into_iter().map(|it| Entry::new(it.uri_template, about(&it.presentation)));
+    section(out, "Resource templates", ALL, templates)?;
+    let prompts = prompts.into_iter().map(|it| Entry {
+        arguments: usage(&it.arguments),
+        ..Entry::new(it.name, about(&it.presentation))
+    });
+    section(out, "Prompts", ALL, prompts)?;
     if !skills.is_empty() {
         let about = |it: &SkillInfo| it.frontmatter.get("description")?.as_str().map(String::from);
-        section(
-            out,
-            "Skills",
-            ALL,
-            skills.iter().map(|it| (it.uri.clone(), about(it).unwrap_or_default())),
-        )?;
+        let skills =
+            skills.iter().map(|it| Entry::new(it.uri.clone(), about(it).unwrap_or_default()));
+        section(out, "Skills", ALL, skills)?;
     }
     Ok(out.flush()?)
+}
+
+struct Entry {
+    name: String,
+    arguments: String,
+    is_effect: bool,
+    about: String,
+}
+
+impl Entry {
+    fn new(name: String, about: String) -> Self {
+        let about = about.split_whitespace().collect::<Vec<_>>().join(" ");
+        Self { name, arguments: String::new(), is_effect: false, about }
+    }
+
+    fn cells(&self) -> [Cell; 4] {
+        [
+            Cell::new(&self.name).styled(BOLD),
+            Cell::new(if self.is_effect { "effect" } else { "" }).styled(YELLOW),
+            Cell::new(self.arguments.trim_start()).styled(DIM),
+            Cell::new(&self.about),
+        ]
+    }
 }
 
 fn section(
     out: &mut impl Write,
     title: &str,
     most: usize,
-    rows: impl ExactSizeIterator<Item = (String, String)>,
+    entries: impl ExactSizeIterator<Item = Entry>,
 ) -> std::io::Result<()> {
-    writeln!(out, "{BOLD}{title} ({}){BOLD:#}", rows.len())?;
-    let left_out = rows.len().saturating_sub(most);
-    for (name, about) in rows.take(most) {
-        let one_line = |text: &str| inert(text).replace('\n', " ");
-        writeln!(out, "  {}\n      {}", one_line(&name), one_line(&about))?;
+    writeln!(out, "{BOLD}{title} ({}){BOLD:#}", entries.len())?;
+    let left_out = entries.len().saturating_sub(most);
+    let mut table = print::stdout_width().map(|width| Table::new(width).indented(2));
+    for entry in entries.take(most) {
+        match &mut table {
+            Some(table) => table.push(entry.cells()),
+            None => {
+                let effect = if entry.is_effect { "  (effect)" } else { "" };
+                let usage = format!("{}{}{effect}", entry.name, entry.arguments);
+                writeln!(out, "  {}\n      {}", inert_line(&usage), inert_line(&entry.about))?;
+            }
+        }
     }
+    table.iter_mut().try_for_each(|table| table.write(out))?;
     if left_out > 0 {
         writeln!(out, "  and {left_out} more, which --json gives")?;
+    }
+    if table.is_some() {
+        writeln!(out)?;
     }
     Ok(())
 }
 
-fn tool_usage(tool: &ToolInfo) -> String {
-    let usage = usage(&tool.name, &PromptArgument::all_in(&tool.input_schema));
-    if tool.annotations.read_only_hint { usage } else { usage + "  (effect)" }
-}
-
-fn usage(name: &str, arguments: &[PromptArgument]) -> String {
-    arguments.iter().fold(name.to_owned(), |usage, argument| match argument.required {
-        true => format!("{usage} {}", argument.name),
-        false => format!("{usage} [{}]", argument.name),
-    })
+/// Each argument after a space, and in brackets if it may be left out.
+fn usage(arguments: &[PromptArgument]) -> String {
+    let spelled = |argument: &PromptArgument| match argument.required {
+        true => format!(" {}", argument.name),
+        false => format!(" [{}]", argument.name),
+    };
+    arguments.iter().map(spelled).collect()
 }
