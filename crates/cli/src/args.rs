@@ -45,7 +45,7 @@ pub enum Command {
     /// Call a tool
     Call {
         #[command(flatten)]
-        call: call::Args,
+        call: call::Options,
         #[command(flatten)]
         sources: Sources,
     },
@@ -69,7 +69,7 @@ pub enum Command {
     Man,
 }
 
-#[derive(Args, Clone)]
+#[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Sources")]
 pub struct Sources {
     /// Read this TOML file. No file is ever read unless named here
