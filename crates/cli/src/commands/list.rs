@@ -2,7 +2,8 @@
 
 use std::io::Write;
 
-use serde_json::json;
+use serde_json::{Value, json};
+use toolweir::ClientError;
 use toolweir::protocol::skill::SkillInfo;
 use toolweir::protocol::{Presentation, PromptArgument};
 
@@ -15,9 +16,15 @@ const RESOURCES: usize = 20;
 
 pub async fn run(setup: &Setup, as_json: bool) -> Result<(), Failure> {
     let client = setup.client();
-    let (tools, resources) = (client.tools().await?, client.resources().await?);
-    let (templates, prompts) = (client.templates().await?, client.prompts().await?);
-    let skills = client.skills().await?;
+    // Asking for a list that is not offered would leave an error in the audit log.
+    let offered: Value = client.request("server/discover", json!({})).await?;
+    let offers = |path: &str| offered["capabilities"].pointer(path).is_some();
+    let tools = if_offered(offers("/tools"), client.tools()).await?;
+    let resources = if_offered(offers("/resources"), client.resources()).await?;
+    let templates = if_offered(offers("/resources"), client.templates()).await?;
+    let prompts = if_offered(offers("/prompts"), client.prompts()).await?;
+    let skills =
+        if_offered(offers("/extensions/io.modelcontextprotocol~1skills"), client.skills()).await?;
     if as_json {
         let lists = json!({ "tools": tools, "resources": resources, "resourceTemplates": templates, "prompts": prompts, "skills": skills });
         return Ok(print::json(&lists)?);
@@ -51,6 +58,13 @@ pub async fn run(setup: &Setup, as_json: bool) -> Result<(), Failure> {
         section(out, "Skills", ALL, skills)?;
     }
     Ok(out.flush()?)
+}
+
+async fn if_offered<T>(
+    is_offered: bool,
+    list: impl Future<Output = Result<Vec<T>, ClientError>>,
+) -> Result<Vec<T>, ClientError> {
+    if is_offered { list.await } else { Ok(Vec::new()) }
 }
 
 struct Entry {
