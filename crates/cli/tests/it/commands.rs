@@ -1,4 +1,4 @@
-//! `call`, `list`, `check` and `demo`.
+//! `call`, `list`, `check`, `demo`, `completions` and `man`, in a pipe.
 
 use serde_json::{Value, json};
 
@@ -69,6 +69,7 @@ fn list_shows_every_kind_and_keeps_stored_text_from_driving_the_terminal() {
             && shown.contains(r"\u001b[2J\u009b forged"),
         "{shown}"
     );
+    assert_eq!(user.run(&["audit", "--errors"]).ok(), "");
     assert!(!user.run(&["call", "notes_list"]).ok().contains(['\u{1b}', '\u{9b}']));
 }
 
@@ -126,4 +127,90 @@ fn the_environment_narrows_the_local_user() {
     with("TOOLWEIR_SCOPES", "notes:read", &["call", "notes_create", "title=no"])
         .fails(1, "notes:write");
     assert_eq!(with("TOOLWEIR_SCOPES", "", &["list", "--json"]).json()["tools"], json!([]));
+}
+
+const COMMANDS: [&str; 8] =
+    ["serve", "demo", "list", "call", "check", "audit", "completions", "man"];
+
+#[test]
+fn each_shell_gets_a_script_that_knows_the_commands_and_their_paths() {
+    let user = User::new();
+    for shell in ["bash", "zsh", "fish", "powershell", "elvish"] {
+        let script = user.run(&["completions", shell]).ok();
+        for word in COMMANDS.iter().chain(&["state-dir", "principal"]) {
+            assert!(script.contains(word), "{shell} lacks {word}");
+        }
+    }
+    let zsh = user.run(&["completions", "zsh"]).ok();
+    assert!(zsh.contains(":DIR:_files -/") && zsh.contains(":FILE:_files'"), "{zsh}");
+    user.run(&["completions", "csh"]).fails(2, "bash");
+}
+
+#[test]
+#[ignore = "needs bash"]
+fn bash_completes_commands_and_options() {
+    let user = User::new();
+    user.write("script", user.run(&["completions", "bash"]).ok());
+    let complete = "source ./script; COMP_WORDS=(\"$@\"); COMP_CWORD=$(($# - 1)); \
+                    _toolweir toolweir \"${@: -1}\" \"${@: -2:1}\"; echo \"${COMPREPLY[@]}\"";
+    for (typed, offered) in [("au", "audit\n"), ("audit --pri", "--principal\n")] {
+        let mut bash = std::process::Command::new("bash");
+        bash.args(["-c", complete, "bash", "toolweir"]).args(typed.split(' '));
+        assert_eq!(Ran::of(bash.current_dir(user.home())).ok(), offered);
+    }
+}
+
+#[test]
+fn the_manual_page_has_every_command_and_option_that_help_has() {
+    let user = User::new();
+    let page = user.run(&["man"]).ok().replace(r"\-", "-");
+    let help = user.run(&["--help"]).ok();
+    let listed = help.split("Commands:\n").nth(1).unwrap().split("\n\n").next().unwrap();
+    let commands = Vec::from_iter(listed.lines().filter_map(|it| it.split_whitespace().next()));
+    assert!(COMMANDS.iter().all(|it| commands.contains(it)), "{help}");
+    for command in commands.into_iter().filter(|it| *it != "help") {
+        assert!(page.contains(&format!(".SS {command}\n")), "{command}");
+        let help = user.run(&[command, "--help"]).ok();
+        let option = |line: &str| {
+            line.split_whitespace().take(2).find(|it| it.starts_with("--")).map(String::from)
+        };
+        help.lines()
+            .filter_map(option)
+            .for_each(|it| assert!(page.contains(&it), "{command} {it}"));
+    }
+    assert_eq!(page.matches("--prompts <DIR>").count(), 1);
+}
+
+#[test]
+fn a_reader_that_has_left_is_no_failure() {
+    let user = User::new();
+    user.run(&["call", "notes_list"]).ok();
+    let commands: [&[&str]; 6] = [
+        &["man"],
+        &["completions", "bash"],
+        &["list"],
+        &["call", "notes_list"],
+        &["audit"],
+        &["audit", "-s"],
+    ];
+    for command in commands {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        Ran::of(user.command(command).stdout(writer)).ok();
+    }
+}
+
+#[test]
+fn without_a_terminal_a_confirmation_takes_the_flag_and_nothing_less() {
+    let user = User::new();
+    let config = "[[policy]]\nmatch = 'notes_create'\nconfirm = true";
+    user.run_config(config, &["call", "notes_create", "title=unasked"]).fails(1, "--yes");
+    let yeses = std::fs::File::open(user.write("yeses", "y\ny\n")).unwrap();
+    let mut piped = user.command(&["call", "notes_create", "title=piped", "--json"]);
+    let refused = Ran::of(piped.args(crate::CONFIG).stdin(yeses)).fails(1, "--yes");
+    assert_eq!(serde_json::from_str::<Value>(&refused.stdout).unwrap()["error"]["code"], -32021);
+
+    user.run_config(config, &["call", "notes_create", "title=agreed", "--yes"]).ok();
+    let notes = user.run(&["call", "notes_list"]).json()["notes"].take();
+    assert_eq!((notes.as_array().unwrap().len(), &notes[0]["title"]), (1, &json!("agreed")));
 }
