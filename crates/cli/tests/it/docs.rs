@@ -1,27 +1,45 @@
 //! The examples in the README and the manual.
 
-use std::path::Path;
-use std::process::Command;
+use std::path::{Path, PathBuf};
 
 use toolweir_testkit::Certificates;
 
 use crate::api::BILLING;
 use crate::{Ran, User};
 
-/// Each fenced block in this language, from every page.
+/// A fenced block.
+pub struct Block<'a> {
+    /// The text since the block before.
+    pub lead: &'a str,
+    pub language: &'a str,
+    pub text: &'a str,
+}
+
+/// The pages in this folder of the repository.
+pub fn pages(folder: &str) -> Vec<PathBuf> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(folder);
+    let entries = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    entries.filter(|path| path.extension().is_some_and(|it| it == "md")).collect()
+}
+
+pub fn blocks_of(page: &str) -> Vec<Block<'_>> {
+    let parts = Vec::from_iter(page.split("```"));
+    let blocks = parts.chunks_exact(2).map(|pair| {
+        let (language, text) = pair[1].split_once('\n').unwrap_or_default();
+        Block { lead: pair[0], language, text }
+    });
+    blocks.collect()
+}
+
+/// Each fenced block in this language, from every page but the guides.
 fn blocks(language: &str) -> Vec<String> {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
-    let pages = root.join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let texts =
-        pages.chain([root.join("README.md")]).map(|page| std::fs::read_to_string(page).unwrap());
-    let fence = format!("```{language}\n");
-    let of_page = |text: String| {
-        text.split(&fence)
-            .skip(1)
-            .map(|rest| rest.split("```").next().unwrap().to_owned())
-            .collect::<Vec<_>>()
-    };
-    let blocks: Vec<_> = texts.flat_map(of_page).collect();
+    let readme = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../README.md");
+    let mut blocks = Vec::new();
+    for page in pages("docs").into_iter().chain([readme]) {
+        let page = std::fs::read_to_string(page).unwrap();
+        let wanted = blocks_of(&page).into_iter().filter(|block| block.language == language);
+        blocks.extend(wanted.map(|block| block.text.to_owned()));
+    }
     assert!(!blocks.is_empty(), "no {language} block");
     blocks
 }
@@ -47,28 +65,13 @@ fn each_config_passes_check() {
     }
 }
 
-/// A `console` block holds commands after `$ `, each followed by lines that its output contains.
 #[cfg(unix)]
 #[test]
 fn each_transcript_prints_what_it_shows() {
-    let binaries = Path::new(env!("CARGO_BIN_EXE_toolweir")).parent().unwrap();
-    let path = format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap());
     for transcript in blocks("console") {
         let user = crate::sql::with_shop(User::new());
         user.write("billing.yaml", BILLING);
-        for step in format!("\n{transcript}").split("\n$ ").skip(1) {
-            let (line, expected) = step.split_once('\n').unwrap_or((step, ""));
-            let mut shell = Command::new("sh");
-            shell.current_dir(user.home());
-            let ran = Ran::of(
-                shell.args(["-c", line]).env_clear().env("PATH", &path).env("HOME", user.home()),
-            );
-            assert_eq!(ran.status != 0, expected.starts_with("error"), "{line}\n{}", ran.stderr);
-            let printed = ran.stdout + &ran.stderr;
-            for shown in expected.lines().flat_map(|it| it.split('…')) {
-                assert!(printed.contains(shown.trim()), "{line}\ndid not print {shown}\n{printed}");
-            }
-        }
+        crate::shell::Shell::new(&user).follow(&transcript);
     }
 }
 
