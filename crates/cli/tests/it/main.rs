@@ -10,7 +10,10 @@ mod confinement;
 mod diagnostics;
 mod docs;
 mod folders;
+mod forms;
 mod guards;
+#[cfg(unix)]
+mod guides;
 mod init;
 mod install;
 #[cfg(target_os = "linux")]
@@ -19,8 +22,11 @@ mod programs;
 mod sandbox;
 mod scaffold;
 mod serving;
+#[cfg(unix)]
+mod shell;
 mod sql;
 mod tenants;
+#[cfg(unix)]
 mod terminal;
 
 use std::io::{BufRead, BufReader};
