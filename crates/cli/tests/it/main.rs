@@ -11,7 +11,10 @@ mod diagnostics;
 mod docs;
 mod explain;
 mod folders;
+mod forms;
 mod guards;
+#[cfg(unix)]
+mod guides;
 mod init;
 mod install;
 #[cfg(target_os = "linux")]
@@ -21,8 +24,11 @@ mod reload;
 mod sandbox;
 mod scaffold;
 mod serving;
+#[cfg(unix)]
+mod shell;
 mod sql;
 mod tenants;
+#[cfg(unix)]
 mod terminal;
 
 use std::io::{BufRead, BufReader};
