@@ -20,6 +20,7 @@ mod json;
 mod load;
 mod names;
 mod operation;
+mod probe;
 mod prose;
 mod reply;
 mod request;

@@ -30,7 +30,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 pub(crate) struct Upstream {
     name: String,
-    outbound: Arc<Outbound>,
+    pub outbound: Arc<Outbound>,
     headers: HeaderMap,
     health: Health,
     retries: u32,

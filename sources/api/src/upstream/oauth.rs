@@ -116,7 +116,7 @@ impl Tokens {
         if !self.state.lock().is_due() {
             return self.state.lock().live();
         }
-        let fetched = self.fetch(&outbound).await;
+        let fetched = self.fetch(&outbound, PATIENCE).await;
         let mut state = self.state.lock();
         match fetched {
             Ok(token) => {
@@ -124,7 +124,7 @@ impl Tokens {
                 Some(Arc::clone(&state.token.insert(token).grant))
             }
             Err(cause) => {
-                let cause = format!("no token from {}: {cause}", place(&self.url));
+                let cause = self.failure(cause);
                 tracing::warn!("{cause}");
                 state.failure = Some((Instant::now(), cause));
                 None
@@ -132,7 +132,17 @@ impl Tokens {
         }
     }
 
-    async fn fetch(&self, outbound: &Outbound) -> Result<Token, String> {
+    /// Gets a token, and does not keep it.
+    pub async fn probe(&self, outbound: &Outbound, patience: Duration) -> Result<String, String> {
+        let token = self.fetch(outbound, patience).await.map_err(|cause| self.failure(cause));
+        token.map(|_| format!("{} gives a token", place(&self.url)))
+    }
+
+    fn failure(&self, cause: String) -> String {
+        format!("no token from {}: {cause}", place(&self.url))
+    }
+
+    async fn fetch(&self, outbound: &Outbound, patience: Duration) -> Result<Token, String> {
         const FORM: &AsciiSet =
             &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'*');
         let OAuth { client_id, client_secret, scopes, params, secret_in_body, .. } = &self.oauth;
@@ -151,7 +161,7 @@ impl Tokens {
             }
         }
         let asked_at = Instant::now();
-        let request = request.header(ACCEPT, "application/json").form(&fields).timeout(PATIENCE);
+        let request = request.header(ACCEPT, "application/json").form(&fields).timeout(patience);
         let mut response = request.send().await.map_err(explain)?;
         let (status, mut body) = (response.status(), Vec::new());
         read(&mut response, &mut body, 1 << 20).await.map_err(explain)?;

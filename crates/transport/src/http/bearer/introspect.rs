@@ -58,6 +58,18 @@ impl Introspector {
         answer.map_err(unavailable)?.outcome
     }
 
+    /// Asks about a token that no one was given, which tries the endpoint and the credentials.
+    pub async fn probe(&self) -> Result<&'static str, String> {
+        let prefix = self.settings.token_prefix.as_deref().unwrap_or_default();
+        match self.ask(&format!("{prefix}made-up-by-toolweir-check")).await? {
+            Some(said) if said.get("active") == Some(&Value::Bool(false)) => {
+                Ok("introspects tokens for this client")
+            }
+            Some(_) => Err("it does not say that a made-up token is inactive".into()),
+            None => Ok("answers introspection, but would not look at a made-up token"),
+        }
+    }
+
     /// What the issuer says of the token, or none if it will not look at it.
     async fn ask(&self, token: &str) -> Result<Option<Claims>, String> {
         // RFC 6749 has credentials form-encoded before they go into the header.

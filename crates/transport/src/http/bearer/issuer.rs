@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use super::cache::Verified;
 use super::claims::{ClaimRules, is_issuer_name};
-use super::fetch::{Fetcher, Place, secure_url};
+use super::fetch::{Fetcher, Place, secure_url, within};
 use super::introspect::Introspector;
 use super::jose::Jwt;
 use super::jwks::KeySet;
+use super::probe::LONGEST_WAIT;
 use super::scopes::ScopeRules;
 use super::{Failure, Issuer};
 
@@ -61,6 +62,27 @@ impl Trusted {
         if self.introspector.is_none() {
             self.keys.keep_fresh();
         }
+    }
+
+    /// Tries its keys and then any introspection, and says what came of each.
+    pub async fn probe(&self) -> Vec<Result<String, String>> {
+        let Issuer { url, jwks_url, timeout, .. } = &self.rules.issuer;
+        let patience = LONGEST_WAIT.min(*timeout);
+        let introspection = async {
+            let asked = within(patience, self.introspector.as_ref()?.probe()).await;
+            let found = asked.map(|it| format!("{url} {it}"));
+            Some(found.map_err(|cause| format!("introspection at {url}: {cause}")))
+        };
+        let (keys, introspection) =
+            tokio::join!(within(patience, self.keys.probe()), introspection);
+        let keys = match (keys, &introspection) {
+            (Ok(found), _) => Ok(format!("{url} {found}")),
+            (Err(cause), Some(Ok(_))) if jwks_url.is_none() => {
+                Ok(format!("only opaque tokens will work, as there are no keys of {url}: {cause}"))
+            }
+            (Err(cause), _) => Err(format!("no keys of {url}: {cause}")),
+        };
+        [keys].into_iter().chain(introspection).collect()
     }
 
     /// The signature is checked last, as it costs most and may need the issuer.

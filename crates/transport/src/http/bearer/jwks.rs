@@ -64,6 +64,15 @@ impl KeySet {
         });
     }
 
+    /// Fetches the keys once, and says how many there are.
+    pub async fn probe(&self) -> Result<String, String> {
+        match self.shared.download().await?.len() {
+            0 => Err("it publishes none that can verify a token".into()),
+            1 => Ok("publishes 1 key".into()),
+            many => Ok(format!("publishes {many} keys")),
+        }
+    }
+
     /// Verifies a signature, and gives the standing of the key that made it.
     pub async fn verify(&self, signature: &Signature<'_>) -> Result<Arc<Standing>, Failure> {
         self.keep_fresh();

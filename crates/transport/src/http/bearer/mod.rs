@@ -9,6 +9,7 @@ mod jose;
 mod jwks;
 mod keyring;
 mod metadata;
+mod probe;
 mod scopes;
 mod settings;
 mod verifier;

@@ -35,6 +35,11 @@ impl Bearer {
         let named = self.issuers.iter().map(|(name, issuer)| (Some(name.as_str()), issuer));
         self.issuer.iter().map(|issuer| (None, issuer)).chain(named)
     }
+
+    /// The table that describes the issuer with this name.
+    pub(super) fn table(name: Option<&str>) -> String {
+        name.map_or("auth".into(), |name| format!("auth.issuers.{name}"))
+    }
 }
 
 impl From<Issuer> for Bearer {

@@ -44,7 +44,7 @@ impl Verifier {
             )?;
             metadata = Some(Metadata::new(resource, urls)?);
             for (name, issuer) in settings.all_issuers() {
-                let table = name.map_or("auth".into(), |name| format!("auth.issuers.{name}"));
+                let table = Bearer::table(name);
                 let trusted = Trusted::new(name, issuer, resource, &scopes, &fetcher);
                 issuers.push(trusted.map_err(|problem| format!("{table}: {problem}"))?);
             }
