@@ -1,11 +1,17 @@
 //! How a command fails.
 
+use std::fmt;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
+
+use crate::config::Mistake;
+use crate::print::inert;
 
 pub enum Failure {
     /// The usage or the config is wrong.
     Usage(String),
+    /// The config is wrong, at a known place.
+    Config(Box<Mistake>),
     /// The work failed.
     Failed(String),
     /// The same, and the output has said why.
@@ -20,15 +26,28 @@ impl Failure {
     }
 
     pub fn report(self) -> ExitCode {
-        if let Self::Usage(message) | Self::Failed(message) = &self {
-            let _ =
-                writeln!(std::io::stderr(), "error: {}", crate::print::inert(message.trim_end()));
-        }
+        let _ = match &self {
+            Self::Config(mistake) => writeln!(anstream::stderr(), "{}", mistake.render()),
+            Self::Usage(_) | Self::Failed(_) => writeln!(std::io::stderr(), "error: {self}"),
+            Self::Reported | Self::OutputClosed => Ok(()),
+        };
         match self {
             Self::OutputClosed => ExitCode::SUCCESS,
             Self::Failed(_) | Self::Reported => ExitCode::from(1),
-            Self::Usage(_) => ExitCode::from(2),
+            Self::Usage(_) | Self::Config(_) => ExitCode::from(2),
         }
+    }
+}
+
+/// Plain text that cannot drive a terminal, for a log.
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&match self {
+            Self::Usage(message) | Self::Failed(message) => inert(message.trim_end()),
+            Self::Config(mistake) => inert(&mistake.to_string()),
+            Self::Reported => "it failed, as the output says".into(),
+            Self::OutputClosed => "the output was closed".into(),
+        })
     }
 }
 
@@ -45,6 +64,10 @@ impl From<toolweir::Error> for Failure {
     fn from(error: toolweir::Error) -> Self {
         match error {
             toolweir::Error::Io(error) => error.into(),
+            // The line of code that defined it is of no use to whoever wrote the config.
+            toolweir::Error::Definition { item, problem, .. } => {
+                Self::usage(format!("{item}: {problem}"))
+            }
             other => Self::usage(other),
         }
     }

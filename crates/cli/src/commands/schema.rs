@@ -1,7 +1,9 @@
 //! `toolweir schema`
 
-use crate::Failure;
+use std::io::Write;
+
+use crate::{Failure, config};
 
 pub fn run() -> Result<(), Failure> {
-    Err(Failure::usage("not built"))
+    Ok(writeln!(std::io::stdout(), "{:#}", config::json_schema())?)
 }

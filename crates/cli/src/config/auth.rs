@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toolweir::Scopes;
 use toolweir::auth::{Bearer, Introspection, Issuer, Key};
@@ -13,23 +14,36 @@ use crate::Failure;
 /// Declares a table that has an issuer's keys, and then its own. With serde's `flatten`, an unknown
 /// key would go unnoticed and errors would lose their lines.
 macro_rules! issuer_table {
-    ($name:ident { $($field:ident: $kind:ty),* $(,)? }) => {
-        #[derive(Default, Deserialize)]
+    ($name:ident { $($(#[$doc:meta])* $field:ident: $kind:ty,)* }) => {
+        #[derive(Default, Deserialize, JsonSchema)]
         #[serde(default, deny_unknown_fields, expecting = "a table")]
         pub struct $name {
+            /// Exactly the tokens' `iss`, or a list of it and other names for it.
             issuer: Option<Texts>,
+            /// The `aud` that tokens must have, or a list of which any will do. By default,
+            /// `http.public_url`.
             audience: Option<Texts>,
+            /// Where its keys are. By default, its metadata says.
             jwks_url: Option<Text>,
+            /// How to ask it about tokens that are not JWTs.
             introspection: Option<IntrospectionTable>,
+            /// The claim that names the caller. Default: `"sub"`.
             subject_claim: Option<Text>,
+            /// The claims that hold scopes. Default: `["scope", "scp"]`.
             scope_claim: Option<Texts>,
+            /// The claim that names the caller's tenant.
             tenant_claim: Option<Text>,
+            /// The claim that says why the caller asks.
             purpose_claim: Option<Text>,
+            /// How far clocks may differ, up to 5m. Default: `"5s"`.
             leeway: Option<Time>,
+            /// The time between fetches of its keys. Default: `"5m"`.
             jwks_refresh: Option<Time>,
+            /// The least time between fetches that unknown keys cause. Default: `"10s"`.
             jwks_cooldown: Option<Time>,
+            /// The time that it has to answer. Default: `"5s"`.
             timeout: Option<Time>,
-            $($field: $kind,)*
+            $($(#[$doc])* $field: $kind,)*
         }
 
         impl $name {
@@ -65,35 +79,56 @@ macro_rules! issuer_table {
 }
 
 issuer_table!(AuthTable {
+    /// More issuers, by name. They inherit nothing from `[auth]`.
     issuers: BTreeMap<String, ExtraIssuerTable>,
+    /// Static bearer keys, by the name of their caller.
     keys: BTreeMap<String, KeyTable>,
+    /// For a scope, the others that come with it.
     implies: BTreeMap<String, Texts>,
+    /// For a scope of the server's, what issuers call it.
     scope_names: BTreeMap<String, Text>,
+    /// What is put before each scope that is advertised.
     scope_prefix: Option<Text>,
+    /// The scopes that a client without a token is told to ask for. By default, those for reading.
     initial_scopes: Option<Vec<Text>>,
 });
 
-issuer_table!(ExtraIssuerTable { join_tenants: bool });
+issuer_table!(ExtraIssuerTable {
+    /// Its tenants are the main issuer's of the same names. Default: `false`.
+    join_tenants: bool,
+});
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with client_id and client_secret")]
 struct IntrospectionTable {
+    /// This server's name at the issuer.
     client_id: Text,
+    /// Its password there.
     client_secret: Text,
+    /// The endpoint. By default, the issuer's metadata says.
     url: Option<Text>,
+    /// How the issuer's opaque tokens begin. It is needed with several issuers.
     token_prefix: Option<Text>,
+    /// How long an answer is kept, and so a revoked token may work. Default: `"30s"`.
     cache: Option<Time>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with secret and scopes")]
 struct KeyTable {
+    /// What the caller sends, such as "${CI_KEY}". `openssl rand -hex 32` makes one.
     secret: Text,
+    /// What the caller may use, such as "notes:read".
     scopes: Texts,
+    /// The caller's tenant.
     tenant: Option<Text>,
 }
 
 impl AuthTable {
+    pub fn has_issuer(&self) -> bool {
+        self.issuer.is_some() || !self.issuers.is_empty()
+    }
+
     pub fn settings(&self, ca_file: Option<PathBuf>) -> Result<Bearer, Failure> {
         let mut issuers = BTreeMap::new();
         for (name, extra) in &self.issuers {

@@ -4,35 +4,54 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use toolweir_commands::{Arg, Command, Network, Reserved};
 use toolweir_sandbox::real_path;
 
 use super::Config;
-use super::values::{Size, Text, Texts, Time};
+use super::values::{Parameter, Size, Text, Texts, Time, schemas};
 use super::variables;
 use crate::Failure;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with argv")]
 pub struct CommandTable {
+    /// The program and its arguments, with `{name}` for a parameter. An inner list is left out or
+    /// repeated together.
     argv: Vec<Entry>,
+    /// What a model is told about it. By default, the program's name.
     description: Option<Text>,
+    /// A JSON Schema for each parameter.
     #[serde(default)]
+    #[schemars(with = "BTreeMap<String, Parameter>")]
     params: BTreeMap<String, Value>,
+    /// The parameter that is its input, as in "{text}".
     stdin: Option<String>,
+    /// Its working folder. By default, the config's.
     cwd: Option<Text>,
+    /// More variables: a list of NAME, which passes the server's on, or NAME=value; or a table.
     env: Option<Environment>,
+    /// The time for one run. By default, `limits.timeout`.
     timeout: Option<Time>,
+    /// Run as a task for clients that have them. It is on if `timeout` is above `limits.timeout`.
     task: Option<bool>,
+    /// Runs at once. Default: `8`.
     concurrency: Option<NonZeroUsize>,
+    /// How much of its output is kept. By default, `limits.page`.
     max_output: Option<Size>,
+    /// Run in the sandbox. Without it, the command is an effect. Default: `true`.
     sandbox: Option<bool>,
+    /// What it may read, besides its working folder and the system's.
     read_paths: Option<Texts>,
+    /// What it may change, which makes it an effect.
     write_paths: Option<Texts>,
+    /// What is left out of those.
     hidden_paths: Option<Texts>,
+    /// "ip", or true for Unix sockets too. Either makes it an effect. Default: `false`.
     network: Option<Sockets>,
+    /// Every tenant may run it. Default: `false`.
     #[serde(default)]
     shared: bool,
 }
@@ -97,6 +116,15 @@ impl TryFrom<Value> for Sockets {
             _ => return Err(r#"expected false, "ip", or true for Unix sockets too"#),
         }))
     }
+}
+
+schemas! {
+    Environment: {
+        "type": ["array", "object"],
+        "items": { "type": "string" },
+        "additionalProperties": { "type": "string" },
+    },
+    Sockets: { "enum": [false, "ip", true] }
 }
 
 impl Config {

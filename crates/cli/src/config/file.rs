@@ -1,10 +1,11 @@
-//! Reading a config file. Any line may hold a secret, so no error quotes one.
+//! Reading a config file.
 
 use std::path::Path;
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::mistakes::Outline;
 use super::values::Text;
 use super::variables::{self, Variables};
 use crate::Failure;
@@ -28,17 +29,17 @@ pub fn read<T: DeserializeOwned>(
     folder: &Path,
     given: &Variables,
 ) -> Result<(T, String, Variables), Failure> {
-    let fail = |cause| Failure::usage(format!("{}: {cause}", path.display()));
-    let text = text_of(path).map_err(fail)?;
-    let preamble = variables::with(given.clone(), || parse::<Preamble>(&text)).map_err(fail)?;
+    let text =
+        text_of(path).map_err(|cause| Failure::usage(format!("{}: {cause}", path.display())))?;
+    let preamble: Preamble = parse(path, &text, given)?;
     let mut variables = match preamble.server.env_file {
-        Some(Text(name)) => {
-            variables(&folder.join(name)).map_err(|cause| fail(format!("env_file: {cause}")))?
-        }
+        Some(Text(name)) => variables(&folder.join(name)).map_err(|cause| {
+            Outline::new(path, &text, given).locate("", &format!("server.env_file: {cause}"))
+        })?,
         None => Variables::new(),
     };
     variables.extend(given.clone());
-    Ok((variables::with(variables.clone(), || parse(&text)).map_err(fail)?, text, variables))
+    Ok((parse(path, &text, &variables)?, text, variables))
 }
 
 pub fn variables(path: &Path) -> Result<Variables, String> {
@@ -51,39 +52,28 @@ pub fn line_after(before: &str) -> usize {
     before.matches('\n').count() + 1
 }
 
+/// How errors and the log speak of the rule that starts at this byte.
+pub fn rule_place(path: &Path, text: &str, start: usize) -> String {
+    format!("{}: line {}", path.display(), line_after(text.get(..start).unwrap_or_default()))
+}
+
 fn text_of(path: &Path) -> Result<String, String> {
     let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
     let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if text.contains('\0') {
+        return Err(
+            "it has NUL bytes, as UTF-16 without a byte order mark does; save it as UTF-8".into()
+        );
+    }
     if malformed {
-        return Err(format!("it is not valid {}; save it as UTF-8", encoding.name()));
+        let line = line_after(text.split(char::REPLACEMENT_CHARACTER).next().unwrap_or_default());
+        return Err(format!("line {line} is not valid {}; save it as UTF-8", encoding.name()));
     }
     // A line end inside a multi-line string would otherwise depend on the editor.
     Ok(text.replace("\r\n", "\n"))
 }
 
-fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-    toml::from_str(text).map_err(|mut error| {
-        let before = error.span().and_then(|span| text.get(..span.start));
-        let place = before.map(|before| {
-            let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
-            format!("line {}, column {column}: ", line_after(before))
-        });
-        // Without its input, the error shows the path of keys in place of the line's text.
-        error.set_input(None);
-        let shown = error.to_string();
-        let keys = shown.strip_prefix(error.message()).unwrap_or_default().trim();
-        let keys = if keys.is_empty() { String::new() } else { format!(" ({keys})") };
-        format!("{}{}{keys}", place.unwrap_or_default(), without_value(error.message()))
-    })
-}
-
-/// serde says `invalid type: string "…", expected a table`.
-fn without_value(message: &str) -> String {
-    match message.rsplit_once(", expected ") {
-        Some((found, expected)) if found.starts_with("invalid ") => {
-            let kind = found.split(['"', '`']).next().unwrap_or_default();
-            format!("{}, expected {expected}", kind.trim_end())
-        }
-        _ => message.into(),
-    }
+fn parse<T: DeserializeOwned>(path: &Path, text: &str, known: &Variables) -> Result<T, Failure> {
+    variables::with(known.clone(), || toml::from_str(text))
+        .map_err(|error| Outline::new(path, text, known).explain(&error).into())
 }

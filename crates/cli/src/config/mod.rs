@@ -5,7 +5,9 @@ mod auth;
 mod commands;
 mod file;
 mod limits;
+mod mistakes;
 mod policy;
+mod schema;
 mod sources;
 mod sql;
 mod values;
@@ -22,7 +24,11 @@ use api::ApiTable;
 pub use api::spec;
 use auth::AuthTable;
 use limits::LimitsTable;
+pub use mistakes::Mistake;
+use mistakes::Outline;
 use policy::RuleTable;
+pub use schema::json_schema;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use sources::{DirTable, FilesTable, NotesTable};
 use toml::Spanned;
@@ -34,23 +40,42 @@ use variables::Variables;
 
 use crate::{Failure, args};
 
-#[derive(Default, Deserialize)]
+/// The config of a toolweir server. Paths are relative to its file, and `${NAME}` in a string reads
+/// the environment.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(title = "toolweir.toml")]
 pub struct Config {
+    /// The server as a whole.
     pub server: ServerTable,
+    /// Serving over HTTP, with `serve --http`.
     http: HttpTable,
+    /// Who may call over HTTP. Without it, every caller is the local user.
     auth: Option<AuthTable>,
+    /// Where notes, idempotency keys and tasks are kept.
     store: StoreTable,
+    /// Bounds on what requests may cost.
     pub limits: LimitsTable,
+    /// Rules that restrict calls, each under a `[[policy]]` header.
+    #[schemars(with = "Vec<RuleTable>")]
     policy: Vec<Spanned<RuleTable>>,
+    /// The audit log.
     audit: AuditTable,
+    /// Metrics. Traces follow the `OTEL_*` variables.
     telemetry: TelemetryTable,
+    /// Serves notes, which is also the default when there is no other source.
     pub notes: Option<NotesTable>,
+    /// HTTP APIs, each as `[api.NAME]`.
     api: BTreeMap<String, ApiTable>,
+    /// Programs to run, each as `[commands.NAME]`, which is the tool NAME.
     commands: BTreeMap<String, commands::CommandTable>,
+    /// Folders and git repositories, each as `[files.NAME]`.
     files: BTreeMap<String, FilesTable>,
+    /// Databases, each as `[sql.NAME]`.
     sql: BTreeMap<String, sql::SqlTable>,
+    /// Folders of prompt files, each as `[prompts.NAME]`.
     prompts: BTreeMap<String, DirTable>,
+    /// Folders of Agent Skills, each as `[skills.NAME]`.
     skills: BTreeMap<String, DirTable>,
     #[serde(skip)]
     file: PathBuf,
@@ -70,48 +95,69 @@ pub struct Config {
     given_file: Option<PathBuf>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ServerTable {
+    /// The name that clients see. Each name has its own state folder. Default: `"toolweir"`.
     pub name: Option<Text>,
+    /// What a model is told about using the server.
     pub instructions: Option<Text>,
+    /// Serve clients that open with `initialize`. Default: `true`.
     pub legacy: Option<bool>,
+    /// On stdio, give up the rights that the config does not need. Default: `true`.
     pub confine: Option<bool>,
+    /// A PEM file of more authorities, for issuers, APIs and verified databases.
     ca_file: Option<Text>,
+    /// Secrets of 32 characters or more: the first seals, and any opens. "stored" is the key in the
+    /// store. Default: `"stored"`.
     sealing_keys: Option<Texts>,
+    /// A file of NAME=value lines, for the variables that the environment lacks.
     env_file: Option<Text>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct HttpTable {
+    /// The URL that clients use, such as "https://mcp.example.com/mcp".
     public_url: Option<Text>,
+    /// More values for the Host header, besides loopback and that of `public_url`.
     allowed_hosts: Vec<Text>,
+    /// The origins of pages that may call, besides those on loopback.
     allowed_origins: Vec<Text>,
+    /// The time between comments on a silent stream. Default: `"15s"`.
     keep_alive: Option<Time>,
+    /// How long a connection may be idle, or not read. Default: `"75s"`.
     idle_timeout: Option<Time>,
+    /// How long to go on serving once told to stop. Default: `"0s"`.
     drain: Option<Time>,
+    /// A PEM file with the certificate and its chain, to serve HTTPS.
     tls_cert: Option<Text>,
+    /// A PEM file with that certificate's unencrypted key.
     tls_key: Option<Text>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct StoreTable {
+    /// "sqlite:PATH" or a postgres:// URL. By default, store.db in the state folder.
     url: Option<Text>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct AuditTable {
+    /// A file, or "stderr". By default, audit.jsonl in the state folder.
     path: Option<Text>,
+    /// The size at which the file is renamed, and a new one begun. Default: `"64MiB"`.
     max_size: Option<Size>,
+    /// How many renamed files are kept. Default: `10`.
     keep: Option<NonZeroU32>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct TelemetryTable {
+    /// Where to serve Prometheus metrics, such as "127.0.0.1:9464".
     metrics: Option<Text>,
 }
 
@@ -136,21 +182,27 @@ impl Config {
     fn read(path: &Path, given: &Variables) -> Result<Self, Failure> {
         let folder = path.parent().unwrap_or(path);
         let (config, text, variables): (Self, _, _) = file::read(path, folder, given)?;
-        let line =
-            |rule: &Spanned<_>| file::line_after(text.get(..rule.span().start).unwrap_or_default());
-        let rule_places = config
-            .policy
-            .iter()
-            .map(|it| format!("{}: line {}", path.display(), line(it)))
-            .collect();
-        Ok(Self {
+        let place = |rule: &Spanned<_>| file::rule_place(path, &text, rule.span().start);
+        let rule_places = config.policy.iter().map(place).collect();
+        let config = Self {
             file: path.to_owned(),
             folder: folder.to_owned(),
             rule_places,
             text,
             variables,
             ..config
-        })
+        };
+        if config.name().is_empty() {
+            return Err(config.wrong("server.name is empty"));
+        }
+        for doubt in config.outline().doubtful_paths(folder) {
+            tracing::warn!("{}", Failure::from(doubt));
+        }
+        Ok(config)
+    }
+
+    fn outline(&self) -> Outline<'_> {
+        Outline::new(&self.file, &self.text, &self.variables)
     }
 
     pub fn name(&self) -> &str {
@@ -174,14 +226,15 @@ impl Config {
     }
 
     pub fn bearer(&self) -> Result<Option<Bearer>, Failure> {
-        self.auth.as_ref().map(|auth| auth.settings(self.ca_file())).transpose()
+        let bearer = self.auth.as_ref().map(|auth| auth.settings(self.ca_file()));
+        bearer.transpose().map_err(|it| self.locate(it))
     }
 
     /// The certificate and its key.
     pub fn tls_files(&self) -> Result<Option<(PathBuf, PathBuf)>, Failure> {
         match (self.path(&self.http.tls_cert), self.path(&self.http.tls_key)) {
             (Some(_), None) | (None, Some(_)) => {
-                Err(Failure::usage("http: tls_cert and tls_key go together"))
+                Err(self.wrong("http: tls_cert and tls_key go together"))
             }
             (cert, key) => Ok(cert.zip(key)),
         }
@@ -191,10 +244,18 @@ impl Config {
         self.store.url.is_some()
     }
 
+    pub fn has_remote_store(&self) -> bool {
+        self.store(|| Ok(PathBuf::new())).is_ok_and(|it| it.file.is_none())
+    }
+
+    pub fn has_issuer(&self) -> bool {
+        self.auth.as_ref().is_some_and(AuthTable::has_issuer)
+    }
+
     pub fn rules(&self) -> Result<Vec<Rule>, Failure> {
         let tables = self.policy.iter().zip(&self.rule_places);
         tables
-            .map(|(table, place)| table.get_ref().rule(place.clone()).map_err(Failure::Usage))
+            .map(|(table, place)| table.get_ref().rule(place.clone()).map_err(|it| self.wrong(it)))
             .collect()
     }
 
@@ -202,7 +263,7 @@ impl Config {
         let key = |written: &String| match written.trim() {
             "stored" => Ok(SealingKey::stored()),
             secret => SealingKey::from_secret(secret)
-                .map_err(|it| Failure::usage(format!("server.sealing_keys: {it}"))),
+                .map_err(|it| self.wrong(format!("server.sealing_keys: {it}"))),
         };
         self.server
             .sealing_keys
@@ -225,9 +286,8 @@ impl Config {
                     || word.starts_with('~')
                     || word.eq_ignore_ascii_case("stdout") =>
             {
-                return Err(Failure::usage(
-                    r#"audit.path must be "stderr" or a file's path, with ${HOME} for ~"#,
-                ));
+                return Err(self
+                    .wrong(r#"audit.path must be "stderr" or a file's path, with ${HOME} for ~"#));
             }
             Some(path) => Some(self.folder.join(path)),
         };
@@ -240,9 +300,7 @@ impl Config {
     /// Where to serve metrics, if anywhere.
     pub fn metrics_address(&self) -> Result<Option<SocketAddr>, Failure> {
         let address = self.telemetry.metrics.as_ref().map(|it| crate::args::address(it.0.trim()));
-        address
-            .transpose()
-            .map_err(|problem| Failure::usage(format!("telemetry.metrics: {problem}")))
+        address.transpose().map_err(|problem| self.wrong(format!("telemetry.metrics: {problem}")))
     }
 
     pub fn http_options(&self) -> HttpOptions {
@@ -269,7 +327,7 @@ impl Config {
         let path = match parts.as_ref().map(|(scheme, rest)| (scheme.as_str(), *rest)) {
             None => default()?,
             Some(("sqlite", path)) if path.starts_with('~') => {
-                return Err(Failure::usage("store.url: write ${HOME} in place of ~"));
+                return Err(self.wrong("store.url: write ${HOME} in place of ~"));
             }
             Some(("sqlite", path)) if !path.is_empty() && path != ":memory:" => {
                 self.folder.join(path)
@@ -282,14 +340,13 @@ impl Config {
                         None => Ok(store),
                     }
                 });
-                let store =
-                    store.map_err(|problem| Failure::usage(format!("store.url: {problem}")))?;
+                let store = store.map_err(|problem| self.wrong(format!("store.url: {problem}")))?;
                 let name = store.to_string();
                 return Ok(Stored { store: Arc::new(store), name, file: None });
             }
             // The URL is not quoted, as it may hold a password.
             _ => {
-                return Err(Failure::usage(
+                return Err(self.wrong(
                     "store.url must be sqlite:PATH, with the path of a file, or a postgres:// URL",
                 ));
             }

@@ -1,24 +1,36 @@
 //! The `[[policy]]` tables.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toolweir::{Per, Rule};
 
-use super::values::{Pace, Text, Texts};
+use super::values::{Pace, Text, Texts, schemas};
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with match")]
 pub struct RuleTable {
+    /// The names or addresses that the rule guards, as they are listed. `*` stands for any text.
     #[serde(rename = "match")]
     patterns: Texts,
+    /// Guard only the items of this source.
     source: Option<Text>,
+    /// The rule's name in refusals and audit records. By default, `match`.
     name: Option<Text>,
-    /// Read as written, so that a variable's value can never become part of an expression.
+    /// A condition in CEL, over caller, args, object, target and effect. Unless it is true, the call
+    /// is denied.
+    // Read as written, so that a variable's value can never become part of an expression.
     require: Option<String>,
+    /// What a denied caller is told.
     message: Option<Text>,
+    /// `true`, or a condition: the person must agree to the call.
     confirm: Option<Confirm>,
+    /// Calls in a period, such as "10/m", across replicas.
     rate: Option<Pace>,
+    /// Calls that run at once, in each process.
     concurrency: Option<usize>,
+    /// Who shares `rate` and `concurrency`. Default: `"principal"`.
     #[serde(default)]
+    #[schemars(with = "String", extend("enum" = ["principal", "tenant", "server"]))]
     per: Per,
 }
 
@@ -29,6 +41,8 @@ enum Confirm {
     If(String),
 }
 
+schemas! { Confirm: { "type": ["boolean", "string"] } }
+
 impl RuleTable {
     pub fn rule(&self, place: String) -> Result<Rule, String> {
         let mut rule = Rule::matching_any(&self.patterns.0).defined_at(&place).per(self.per);
@@ -37,9 +51,12 @@ impl RuleTable {
             Some(Confirm::If(condition)) => Some(condition.as_str()),
             Some(Confirm::Always(false)) | None => None,
         };
-        if [self.require.as_deref(), condition].into_iter().flatten().any(|it| it.contains("${")) {
+        let conditions = [("require", self.require.as_deref()), ("confirm", condition)];
+        if let Some((key, _)) =
+            conditions.iter().find(|it| it.1.is_some_and(|it| it.contains("${")))
+        {
             return Err(format!(
-                "{place}: a condition cannot read the environment; for the text itself, write '$' + '{{'"
+                "{place}: `{key}` cannot read the environment; for the text itself, write '$' + '{{'"
             ));
         }
         macro_rules! set {

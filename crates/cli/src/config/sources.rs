@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use toolweir_files::Folder;
 
@@ -10,32 +11,42 @@ use super::Config;
 use super::values::{Size, Text, Texts};
 use crate::Failure;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct NotesTable {
+    /// The size of one note, as JSON. Default: `"1MiB"`.
     pub max_note: Option<Size>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FilesTable {
+    /// The folder, from the config's own. With `{tenant}` in it, each tenant has one.
     root: Text,
+    /// Add the git tools. Default: `false`.
     #[serde(default)]
     git: bool,
+    /// Add the tools that write and edit. Default: `false`.
     #[serde(default)]
     write: bool,
+    /// Every tenant sees the same of it. Default: `false`.
     #[serde(default)]
     shared: bool,
+    /// More to hide, in patterns as in .gitignore.
     exclude: Option<Texts>,
+    /// Patterns to serve although they look like secrets.
     reveal: Option<Texts>,
+    /// The encoding of text that has no byte order mark. Default: `"utf-8"`.
     encoding: Option<Text>,
 }
 
 /// A folder of prompts or of skills.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DirTable {
+    /// The folder, from the config's own.
     dir: Text,
+    /// Every tenant sees the same of it. Default: `false`.
     #[serde(default)]
     shared: bool,
 }
@@ -81,6 +92,6 @@ impl Config {
             path if path.starts_with('~') => "starts with ~; write ${HOME} in its place",
             _ => return Ok(self.folder.join(written)),
         };
-        Err(Failure::usage(format!("{key} {problem}")))
+        Err(self.wrong(format!("{key} {problem}")))
     }
 }

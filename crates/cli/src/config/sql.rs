@@ -3,44 +3,67 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 use toolweir_sql::{Database, Declared};
 
 use super::Config;
-use super::values::{Text, Time};
+use super::values::{Parameter, Text, Time};
 use crate::Failure;
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SqlTable {
+    /// A SQLite file, or a postgres:// or mysql:// URL. With `{tenant}` in it, each tenant has a
+    /// database.
     url: Option<Text>,
+    /// A URL for each tenant, in place of `url`.
     urls: Option<BTreeMap<String, Text>>,
+    /// Offer free-form, read-only SQL. It is on unless there is `[auth]`, or anything is declared.
     query: Option<bool>,
+    /// Every tenant sees the same of it. Default: `false`.
     shared: bool,
+    /// The PostgreSQL setting that row-level security reads the tenant from, such as
+    /// "app.tenant_id".
     tenant_setting: Option<Text>,
+    /// Connections to each database. Default: `8`.
     connections: Option<NonZeroUsize>,
+    /// Rows in one result. Default: `1000`.
     max_rows: Option<NonZeroUsize>,
+    /// The time for one call. By default, `limits.timeout`.
     timeout: Option<Time>,
+    /// Declared statements, each of which is the tool SOURCE_NAME.
     tools: BTreeMap<String, StatementTable>,
+    /// Declared statements that are read by a `uri`.
     resources: BTreeMap<String, StatementTable>,
 }
 
-/// `${NAME}` is not expanded in SQL, which has its own uses for `$`.
-#[derive(Deserialize)]
+// `${NAME}` is not expanded in SQL, which has its own uses for `$`.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct StatementTable {
+    /// One statement, in which each `:name` is a bound parameter.
     sql: String,
+    /// What a model is told about it.
     description: Option<Text>,
+    /// A JSON Schema for each parameter.
     #[serde(default)]
+    #[schemars(with = "BTreeMap<String, Parameter>")]
     params: BTreeMap<String, Value>,
+    /// The tool changes data, in a transaction. Default: `false`.
     #[serde(default)]
     write: bool,
+    /// A write that affects more rows is rolled back.
     max_affected: Option<u64>,
+    /// Every tenant sees the same of it. Default: `false`.
     #[serde(default)]
     shared: bool,
+    /// The time for one call. By default, the source's.
     timeout: Option<Time>,
+    /// A resource's address, or a template such as "shop://orders/{id}".
     uri: Option<Text>,
+    /// A query that lists and completes a template, with a column for each variable.
     list: Option<String>,
 }
 
@@ -58,7 +81,11 @@ impl Config {
     }
 
     fn database(&self, name: &str, table: &SqlTable) -> Result<Database, Failure> {
-        let wrong = |problem: &str| Failure::usage(format!("sql.{name}{problem}"));
+        let wrong = |problem: &str| self.wrong(format!("sql.{name}{problem}"));
+        let mut urls = table.url.iter().chain(table.urls.iter().flat_map(BTreeMap::values));
+        if urls.any(|Text(url)| is_connection_string(url) && !self.folder.join(url).exists()) {
+            return Err(wrong(": write the database as a URL, such as postgres://user@host/name"));
+        }
         let mut database = match (&table.url, &table.urls) {
             (Some(Text(url)), None) => Database::new(name, url),
             (None, Some(urls)) => {
@@ -103,4 +130,11 @@ impl StatementTable {
         let declared = self.timeout.map(Into::into).into_iter().fold(declared, Declared::timeout);
         self.list.iter().fold(declared, Declared::list)
     }
+}
+
+/// As in `host=db pass=…`. Taken for the name of a SQLite file, it would be shown in reports.
+fn is_connection_string(text: &str) -> bool {
+    let is_setting =
+        |part: &&str| part.split_once('=').is_some_and(|it| !it.0.contains(['/', ':']));
+    text.split([' ', ';']).filter(is_setting).count() > 1
 }

@@ -7,6 +7,59 @@ use toolweir::Rate;
 
 use super::variables::{self, is_name};
 
+/// Gives types the JSON Schema of what is written for them.
+macro_rules! schemas {
+    ($($name:ty: $schema:tt),* $(,)?) => {$(
+        impl schemars::JsonSchema for $name {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                schemars::json_schema!($schema)
+            }
+        }
+    )*};
+}
+pub(super) use schemas;
+
+schemas! {
+    Text: { "type": "string" },
+    Texts: { "type": ["string", "array"], "items": { "type": "string" } },
+    // Zero needs no unit.
+    Time: { "type": ["string", "integer"], "minimum": 0, "maximum": 0, "examples": ["500ms", "30s", "5m"] },
+    Size: { "type": ["string", "integer"], "minimum": 1, "examples": ["40KiB", "16MiB"] },
+    Pace: { "type": "string", "examples": ["100/s", "10/m", "off"] },
+    Parameter: {
+        "type": "object",
+        "properties": {
+            "type": {
+                "description": "Its JSON type, or a list of them.",
+                "anyOf": [
+                    { "enum": ["string", "integer", "number", "boolean", "array", "object", "null"] },
+                    { "type": "array" },
+                ],
+            },
+            "description": { "description": "What a model is told about it.", "type": "string" },
+            "required": {
+                "description": "With false, it may be left out.",
+                "type": ["boolean", "array"],
+            },
+            "default": { "description": "Its value when it is left out." },
+        },
+    },
+}
+
+/// Stands in the config's schema for that of a declared parameter, which may have any keyword.
+pub enum Parameter {}
+
+const UNSET: (&str, &str) = ("the environment variable ", " is not set");
+
+/// The variable that an error of reading a [`Text`] misses, if that is what it says.
+pub fn unset_variable(error: &str) -> Option<&str> {
+    error.strip_prefix(UNSET.0)?.strip_suffix(UNSET.1)
+}
+
 /// A string, with `${NAME}` replaced and `$${` left as `${`.
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "String")]
@@ -26,8 +79,7 @@ impl TryFrom<String> for Text {
             let (name, after) = (after.split_once('}').filter(|(name, _)| is_name(name.trim())))
                 .ok_or("`${` must be followed by a variable's name and `}`; write `$${` for the text itself")?;
             let name = name.trim();
-            let value = variables::get(name)
-                .ok_or_else(|| format!("the environment variable {name} is not set"))?;
+            let value = variables::get(name).ok_or_else(|| [UNSET.0, name, UNSET.1].concat())?;
             text += &format!("{before}{value}");
             rest = after;
         }
