@@ -12,6 +12,7 @@ use toolweir_sandbox::{Network, Rights, SYSTEM_FOLDERS, confine, real_path};
 use toolweir_sql::Need;
 
 use crate::config::Config;
+use crate::setup::Purpose;
 use crate::sources::Sources;
 
 /// Its own mounts and share of the cores, and the time zone.
@@ -52,7 +53,7 @@ struct Needs {
 }
 
 impl Confinement {
-    pub fn enter(config: &Config, sources: &Sources, places: &Places) -> Self {
+    pub fn enter(config: &Config, sources: &Sources, places: &Places, purpose: Purpose) -> Self {
         if config.server.confine == Some(false) {
             return Self::of(Needs::default(), Some("the config says `confine = false`".into()));
         }
@@ -64,7 +65,9 @@ impl Confinement {
         needs.network |= !sources.apis().is_empty()
             || Traces::is_in_env()
             || config.metrics_address().is_ok_and(|it| it.is_some());
-        let gap = confine(&needs.rights()).err();
+        // A server on stdio asks no issuer, and the report is of such a server.
+        let asks_issuer = purpose == Purpose::Check { offline: false } && config.has_issuer();
+        let gap = confine(&needs.rights(needs.network || asks_issuer)).err();
         Self::of(needs, gap)
     }
 
@@ -133,9 +136,9 @@ impl Needs {
         }
     }
 
-    fn rights(&self) -> Rights {
+    fn rights(&self, network: bool) -> Rights {
         let mut system = Vec::from(BASICS.map(PathBuf::from));
-        if self.network {
+        if network {
             // Name lookup loads the system's libraries, and its settings change as a laptop moves.
             system.extend(SYSTEM_FOLDERS.map(PathBuf::from));
             system.push(folder_of(&real_path("/etc/resolv.conf".as_ref())));
@@ -146,7 +149,7 @@ impl Needs {
         Rights {
             read: system.iter().map(|it| real_path(it)).chain(self.read.clone()).collect(),
             write: self.write.clone(),
-            network: if self.network { Network::All } else { Network::None },
+            network: if network { Network::All } else { Network::None },
             ..Rights::default()
         }
     }
