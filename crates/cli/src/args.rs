@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::commands::{audit, call, completions, init, install, new};
+use crate::commands::{audit, call, check, completions, init, install, new};
 
 /// A stateless, guarded and fast Model Context Protocol server.
 #[derive(Parser)]
@@ -51,9 +51,8 @@ pub enum Command {
     },
     /// Check the config and each backend, and show each source's tools, rights and cost in tokens
     Check {
-        /// Print the report as JSON
-        #[arg(long)]
-        json: bool,
+        #[command(flatten)]
+        check: check::Args,
         #[command(flatten)]
         sources: Sources,
     },

@@ -63,11 +63,11 @@ fn run(command: Command, helper: Option<Helper>) -> Result<(), Failure> {
             Setup::new(&sources, Purpose::Local, helper)?,
             async |it| commands::call::run(it, call).await,
         ),
-        Command::Check { sources, json } => {
-            let setup =
-                commands::check::configured(Setup::new(&sources, Purpose::Check, helper), json)?;
+        Command::Check { sources, check } => {
+            let setup = Setup::new(&sources, Purpose::Check { offline: check.offline }, helper);
+            let setup = commands::check::configured(setup, check)?;
             on(Builder::new_current_thread(), setup, async |it| {
-                commands::check::run(it, json).await
+                commands::check::run(it, &sources, check).await
             })
         }
     }

@@ -26,7 +26,10 @@ pub enum Purpose {
     Http(SocketAddr),
     /// Stdio, or one call.
     Local,
-    Check,
+    Check {
+        /// Whether it must try nothing that is remote.
+        offline: bool,
+    },
     List,
 }
 
@@ -43,7 +46,7 @@ pub struct Setup {
     pub sources: Sources,
     /// What the process may reach, if it was to be confined.
     pub confinement: Option<Confinement>,
-    config: Config,
+    pub config: Config,
 }
 
 impl Setup {
@@ -74,16 +77,19 @@ impl Setup {
                 .flatten()
                 .collect(),
         };
+        if purpose == (Purpose::Check { offline: true }) {
+            config.expect_local_specs(flags.openapi.as_deref())?;
+        }
         let sources = Sources::open(flags, &config, &store, &own, helper)?;
-        if purpose == Purpose::Check {
+        if matches!(purpose, Purpose::Check { .. }) {
             config.tls_files()?.map(|(cert, key)| Tls::from_files(cert, key)).transpose()?;
         }
         if purpose != Purpose::List {
             sources.commands.iter().try_for_each(Commands::start)?;
         }
         let places = Places { state: state().ok(), store: store_file, audit: audit_file };
-        let confinement = matches!(purpose, Purpose::Local | Purpose::Check)
-            .then(|| Confinement::enter(&config, &sources, &places));
+        let confinement = matches!(purpose, Purpose::Local | Purpose::Check { .. })
+            .then(|| Confinement::enter(&config, &sources, &places, purpose));
         let telemetry = Telemetry::new(&config, config.name(), VERSION)?;
         let builder = (with_sources(&config, &sources, &store).rules(config.rules()?))
             .sealing_keys(config.sealing_keys()?)

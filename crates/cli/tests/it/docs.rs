@@ -9,7 +9,7 @@ use crate::api::BILLING;
 use crate::{Ran, User};
 
 /// Each fenced block in this language, from every page.
-fn blocks(language: &str) -> Vec<String> {
+pub fn blocks(language: &str) -> Vec<String> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let pages = root.join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
     let texts =
@@ -43,7 +43,8 @@ fn each_config_passes_check() {
             "STORE_URL" => (name, "sqlite:store.db".into()),
             _ => (name, format!("a-secret-that-is-long-enough-{name}")),
         });
-        Ran::of(user.command(&["check", "--config", "toolweir.toml"]).envs(secrets)).ok();
+        Ran::of(user.command(&["check", "--offline", "--config", "toolweir.toml"]).envs(secrets))
+            .ok();
     }
 }
 
