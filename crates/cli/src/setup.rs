@@ -80,9 +80,11 @@ impl Setup {
         if purpose == (Purpose::Check { offline: true }) {
             config.expect_local_specs(flags.openapi.as_deref())?;
         }
-        let sources = Sources::open(flags, &config, &store, &own, helper)?;
+        let sources =
+            Sources::open(flags, &config, &store, &own, helper).map_err(|it| config.locate(it))?;
         if matches!(purpose, Purpose::Check { .. }) {
-            config.tls_files()?.map(|(cert, key)| Tls::from_files(cert, key)).transpose()?;
+            let tls = config.tls_files()?.map(|(cert, key)| Tls::from_files(cert, key));
+            tls.transpose().map_err(|it| config.locate_in("http", it))?;
         }
         if purpose != Purpose::List {
             sources.commands.iter().try_for_each(Commands::start)?;
@@ -94,7 +96,7 @@ impl Setup {
         let builder = (with_sources(&config, &sources, &store).rules(config.rules()?))
             .sealing_keys(config.sealing_keys()?)
             .audit(audit.clone());
-        let server = telemetry.watch(builder).build()?;
+        let server = telemetry.watch(builder).build().map_err(|it| config.locate(it))?;
 
         let caller = caller::from_environment()?;
         let bearer = config.bearer()?;
@@ -105,10 +107,11 @@ impl Setup {
         }
         let callers = bearer.map_or_else(|| Callers::local_as(caller.clone()), Callers::bearer);
         if caller.tenant().is_some() || callers.have_tenants() {
-            sources.databases.iter().try_for_each(|it| it.expect_tenants())?;
-            server.expect_tenants()?;
+            let databases = sources.databases.iter().try_for_each(|it| it.expect_tenants());
+            databases.and_then(|()| server.expect_tenants()).map_err(|it| config.locate(it))?;
         }
-        let http = Http::new(&config, &server, callers)?;
+        let http =
+            Http::new(&config, &server, callers).map_err(|it| config.locate_in("http", it))?;
         Ok(Self {
             server,
             caller,

@@ -45,7 +45,7 @@ async fn over_stdio(setup: &Setup) -> Result<(), Failure> {
 async fn over_http(setup: &Setup, address: SocketAddr) -> Result<(), Failure> {
     // All that can be refused is, before anything listens.
     setup.http.service(&setup.server, address)?;
-    let tls = setup.http.tls()?;
+    let tls = setup.http.tls().map_err(|it| setup.config.locate_in("http", it))?;
     if !is_loopback(address) {
         setup.probe_store().await.map_err(Failure::Failed)?;
         setup.audit.flush().await.map_err(Failure::Failed)?;
