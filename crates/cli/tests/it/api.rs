@@ -33,7 +33,7 @@ fn flags_serve_the_reads_of_a_file_or_a_url() {
 fn check_counts_operations_and_gives_the_reason_for_each_that_is_skipped() {
     let (user, _) = user_and_api();
     user.write("billing.yaml", BILLING.replace("application/json", "application/xml"));
-    let report = user.run(&["check", "--json", "--openapi", "billing.yaml"]).json();
+    let report = user.run(&["check", "--offline", "--json", "--openapi", "billing.yaml"]).json();
     let api = &report["sources"]["api"];
     assert_eq!(
         json!([api["operations"], api["served"], api["skipped"][0]["operation"]]),

@@ -109,7 +109,7 @@ fn beyond_loopback_there_must_be_auth_and_a_named_store_that_works() {
 fn off_http_the_caller_stays_the_local_user_and_no_issuer_is_asked() {
     let (user, mock) = (User::new(), MockIssuer::start());
     let config = format!("{PUBLIC}\nauth.issuer = '{}'", mock.url);
-    user.run_config(&config, &["check"]).ok();
+    user.run_config(&config, &["check", "--offline"]).ok();
     user.run_config(&config, &["call", "notes_create", "title=mine"]).ok();
     let (_server, mut link) = user.serve_stdio(&CONFIG);
     assert!(text(&link.ask(&list())).contains("mine"));
@@ -131,13 +131,13 @@ fn a_mistake_is_named_and_no_secret_is_quoted() {
         ("auth.issuer = 'http://id.example.test'", "must be https"),
         ("auth.issuer = 'https://me:hunter2@id.example.test'", "password"),
         ("auth.keys.ci = { secret = 'hunter2', scopes = 'notes:read' }", "too short"),
-        ("auth.keys.ci = { secret = 'hunter2hunter2', scope = 'a' }", "unknown field `scope`"),
-        ("auth.keys.ci = { secret = 'hunter2hunter2' }", "missing field `scopes`"),
+        ("auth.keys.ci = { secret = 'hunter2hunter2', scope = 'a' }", "unknown key `scope`"),
+        ("auth.keys.ci = { secret = 'hunter2hunter2' }", "missing key `scopes`"),
         ("auth.keys.ci = 'hunter2, expected x'", "expected a table with secret"),
         ("auth.introspection = 'hunter2'", "auth.introspection"),
-        ("[auth.keys.ci]\nsecret = 22222222", "line 2, column 10"),
-        ("[auth.keys.ci]\nsecret = hunter2", "line 2"),
-        ("[auth.keys.ci]\nsecret = \"hunter2", "line 2"),
+        ("[auth.keys.ci]\nsecret = 22222222", "config.toml:2:10"),
+        ("[auth.keys.ci]\nsecret = hunter2", "config.toml:2:"),
+        ("[auth.keys.ci]\nsecret = \"hunter2", "config.toml:2:"),
         ("server.env_file = 'bad.env'", "bad.env: line 2 is not NAME=value"),
         ("server.env_file = 'absent.env'", "env_file: absent.env"),
         (
@@ -147,7 +147,7 @@ fn a_mistake_is_named_and_no_secret_is_quoted() {
         ("http.tls_cert = 'bad.env'", "go together"),
         ("http = { tls_cert = 'bad.env', tls_key = 'bad.env' }", "tls_cert: bad.env"),
     ] {
-        let ran = user.run_config(config, &["check", "--json"]).fails(2, cause);
+        let ran = user.run_config(config, &["check", "--offline", "--json"]).fails(2, cause);
         let printed = ran.stdout + &ran.stderr;
         assert!(!printed.contains("hunter2") && !printed.contains("2222"), "{printed}");
     }

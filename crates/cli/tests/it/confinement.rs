@@ -12,7 +12,8 @@ use crate::{CONFIG, Ran, User};
 
 fn rights(user: &User, config: &str) -> Value {
     let report: Value =
-        serde_json::from_str(&user.run_config(config, &["check", "--json"]).stdout).unwrap();
+        serde_json::from_str(&user.run_config(config, &["check", "--offline", "--json"]).stdout)
+            .unwrap();
     let home = format!("{}/", user.home().display());
     serde_json::from_str(&report["rights"].to_string().replace(&home, "")).unwrap()
 }
@@ -41,6 +42,7 @@ fn rights_follow_from_the_config() {
         ("sql.a.url = 'data/wal.db'", &[], &[state, "data"], false),
         ("audit.path = 'logs/audit.jsonl'", &[], &[state, "logs"], false),
         ("commands.a = { argv = ['true'], network = true }", &[], &[state], false),
+        ("auth.issuer = 'http://localhost'", &[], &[state], false),
         ("telemetry.metrics = '127.0.0.1:0'", &[], &[state], true),
         ("api.a = { base_url = 'http://localhost', endpoints.b.path = '/' }", &[], &[state], true),
     ] {

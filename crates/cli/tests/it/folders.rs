@@ -44,7 +44,7 @@ fn a_bad_source_stops_the_start_and_names_its_cause() {
     let user = User::new();
     user.write("file", "");
     for (config, cause) in [
-        ("[files.a]", "missing field `root`"),
+        ("[files.a]", "missing key `root`"),
         ("files.a.root = ''", "files.a.root is empty"),
         ("files.a.root = '~/docs'", "${HOME}"),
         ("files.a.root = 'none'", "cannot open the folder"),

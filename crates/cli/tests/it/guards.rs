@@ -18,27 +18,31 @@ fn records(user: &User, path: &str) -> Vec<Value> {
 #[test]
 fn a_bad_rule_stops_the_start_and_names_its_line() {
     let user = User::new();
-    for (rule, cause) in [
-        ("match = 'notes_get'\nrequire = 'args.id =='", "`require` does not compile"),
-        ("match = 'note_delete'\nconfirm = true", "(did you mean \"notes_delete\"?)"),
-        ("match = 'notes_*'\nconfirm = false", "it restricts nothing"),
-        ("match = '*'\nrequire = 'caller.subject == \"${HOME}\"'", "cannot read the environment"),
+    for (rule, line, cause) in [
+        ("match = 'notes_get'\nrequire = 'args.id =='", 7, "`require` does not compile"),
+        ("match = 'note_delete'\nconfirm = true", 6, "(did you mean \"notes_delete\"?)"),
+        ("match = 'notes_*'\nconfirm = false", 7, "it restricts nothing"),
+        (
+            "match = '*'\nrequire = 'caller.subject == \"${HOME}\"'",
+            7,
+            "cannot read the environment",
+        ),
     ] {
         user.write(
             "config.toml",
             format!("\u{feff}[[policy]]\r\nmatch = '*'\r\nrate = '5/s'\r\n\r\n[[policy]]\n{rule}"),
         );
         user.run(&[&["serve"], &CONFIG[..]].concat())
-            .fails(2, "config.toml: line 5: ")
+            .fails(2, &format!("config.toml:{line}:"))
             .fails(2, cause);
     }
     for (config, cause) in [
         (
             "[[policy]]\nmatch = '*'\nrate = '5 a second'",
-            "line 3, column 8: expected calls in a period",
+            "policy[0].rate: expected calls in a period",
         ),
-        ("[[policy]]\nmatch = '*'\nrequires = 'true'", "line 3"),
-        ("[[policy]]\nrequire = 'true'", "missing field `match`"),
+        ("[[policy]]\nmatch = '*'\nrequires = 'true'", "config.toml:3:1"),
+        ("[[policy]]\nrequire = 'true'", "missing key `match`"),
         ("limits.rate = 100", "expected calls in a period"),
         ("server.sealing_keys = 'short'", "at least 32 random characters"),
         ("telemetry.metrics = 'nowhere'", "telemetry.metrics: expected a port"),
@@ -262,10 +266,11 @@ fn no_secret_from_tokens_arguments_results_or_config_reaches_the_audit_log_trace
 
 #[test]
 fn a_store_s_password_is_in_no_report() {
-    let ran: Ran =
-        User::new().run_config("store.url = 'postgres://app:hunter2@127.0.0.1:1/app'", &["check"]);
+    let address = crate::diagnostics::backends::HangsUp::start().address;
+    let config = format!("store.url = 'postgres://app:hunter2@{address}/app'");
+    let ran: Ran = User::new().run_config(&config, &["check"]);
     assert!(
-        ran.status == 1 && ran.stdout.contains("postgres://app@127.0.0.1:1/app"),
+        ran.status == 1 && ran.stdout.contains(&format!("postgres://app@{address}/app")),
         "{}",
         ran.stdout
     );

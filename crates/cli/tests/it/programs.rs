@@ -73,7 +73,7 @@ fn a_wrong_table_is_refused_with_its_cause() {
     let lists = "params.x.type = 'array'\nparams.y.type = 'array'";
     for (table, cause) in [
         ("argv = []", "argv must start with a program"),
-        ("argv = 'make lint'", "line 2"),
+        ("argv = 'make lint'", "list each word"),
         (&format!("argv = ['{{x}}']\n{text}"), "which is no parameter"),
         ("argv = ['echo', '{x}']", "{x} is not among its params"),
         (&format!("argv = ['echo']\n{text}"), "neither argv nor stdin uses {x}"),
