@@ -5,13 +5,14 @@ use std::io::Write;
 use std::path::{Path, PathBuf, absolute};
 
 use sha2::{Digest, Sha256};
+use tempfile::NamedTempFile;
 use toolweir_commands::Helper;
 use toolweir_core::private;
 
 use crate::config::written::FROM_VARIABLE;
 use crate::config::{Config, variables};
-use crate::rights::Pin;
-use crate::setup::{Purpose, Setup};
+use crate::rights::{Pin, hex};
+use crate::setup::{self, Purpose, Setup};
 use crate::{Failure, args, caller};
 
 /// Variables that are no secret, and may stand in a host's file.
@@ -20,26 +21,37 @@ const AUTHORITIES: [&str; 2] = ["SSL_CERT_DIR", "SSL_CERT_FILE"];
 
 /// A command line that works from any folder and a bare environment, and holds no secret.
 pub struct Launch {
-    /// The name that the config gives the server.
-    pub name: Option<String>,
     pub command: PathBuf,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
+    pub state: PathBuf,
     /// The rights that are pinned, each as a line for a person.
     pub rights: Vec<String>,
     /// The private file that the arguments name, and its text.
     variables: Option<(PathBuf, String)>,
 }
 
+/// What a launch is for.
+pub struct Destination<'a> {
+    /// The one project that it is for, if it is not for all.
+    pub project: Option<&'a Path>,
+    /// What tells its entry from every other, if it is to be written.
+    pub entry: Option<String>,
+}
+
 impl Launch {
     /// Fails if the server would not start. Writes nothing.
-    pub fn new(flags: &args::Sources, helper: Option<Helper>) -> Result<Self, Failure> {
+    pub fn new(
+        flags: &args::Sources,
+        destination: Destination<'_>,
+        helper: Option<Helper>,
+    ) -> Result<Self, Failure> {
         let setup =
             Setup::new(&args::Sources { pin: None, ..flags.clone() }, Purpose::List, helper)?;
         setup.sources.warn();
         let (config, rights) = (&setup.config, setup.rights()?);
         let (mut args, mut secrets) = source_args(&setup)?;
-        let state = absolute(setup.state_folder()?)?;
+        let state = state_folder(&setup, destination.project)?;
         args.extend(["--state-dir".into(), text(&state)?]);
 
         let mut names =
@@ -59,9 +71,10 @@ impl Launch {
         let copied = names.into_iter().filter(|it| only_here(it) || flags.env_file.is_some());
         secrets.extend(copied.filter_map(|name| Some((name.clone(), config.variable(&name)?))));
 
+        let printed = || format!("{args:?} {:?}", std::env::current_dir().ok());
         let variables = match needs_file {
             true => Some((
-                variables_file(&state, &args, &setup.flags),
+                state.join(Self::variables_name(&destination.entry.unwrap_or_else(printed))),
                 variables::write(&secrets).map_err(Failure::Usage)?,
             )),
             false => None,
@@ -71,35 +84,70 @@ impl Launch {
         }
         args.extend(["--pin".into(), Pin::of(&rights).to_string()]);
         let shown = rights.iter().filter(|it| it.is_reach()).map(ToString::to_string);
-        let (name, rights) = (given_name(config), BTreeSet::from_iter(shown).into_iter().collect());
-        Ok(Self { name, command: std::env::current_exe()?, args, env, rights, variables })
+        let rights = BTreeSet::from_iter(shown).into_iter().collect();
+        Ok(Self { command: lasting_program()?, args, env, state, rights, variables })
+    }
+
+    /// The name of an entry's private file. Each has its own, as servers can share a state folder.
+    pub fn variables_name(entry: &str) -> String {
+        format!("host-{}.env", tag(entry))
     }
 
     /// The name that the config gives the server.
     pub fn name(flags: &args::Sources) -> Result<Option<String>, Failure> {
-        Ok(given_name(&Config::of(flags)?))
+        let config = Config::of(flags)?;
+        Ok(config.server.name.as_ref().map(|_| config.name().into()))
     }
 
-    /// Writes the private file that the arguments name, if they need one, and gives its path.
-    pub fn save_variables(&self) -> Result<Option<PathBuf>, Failure> {
+    /// Writes the files that it needs, and gives the path of the private one, if there is one.
+    pub fn save(&self) -> Result<Option<&Path>, Failure> {
+        let running = std::env::current_exe()?;
+        if running != self.command {
+            put(&self.command, |new| std::fs::copy(&running, new.path()).map(drop))?;
+        }
         let Some((path, text)) = &self.variables else { return Ok(None) };
-        let save = || {
-            private::create_folder_of(path)?;
-            // It is made for its owner only.
-            let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-            file.write_all(text.as_bytes())?;
-            file.as_file().sync_all()?;
-            file.persist(path).map(drop).map_err(std::io::Error::from)
-        };
-        save().map_err(|error| {
-            Failure::Failed(format!("cannot write {}: {error}", path.display()))
-        })?;
-        Ok(Some(path.clone()))
+        put(path, |new| new.write_all(text.as_bytes())).map(|()| Some(&**path))
     }
 }
 
-fn given_name(config: &Config) -> Option<String> {
-    config.server.name.as_ref().map(|_| config.name().into())
+/// Replaces a file whole. The new one starts as its owner's alone.
+fn put(
+    path: &Path,
+    fill: impl FnOnce(&mut NamedTempFile) -> std::io::Result<()>,
+) -> Result<(), Failure> {
+    let save = || {
+        private::create_folder_of(path)?;
+        let mut file = NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+        fill(&mut file)?;
+        file.as_file().sync_all()?;
+        file.persist(path).map(drop).map_err(std::io::Error::from)
+    };
+    save().map_err(|error| Failure::Failed(format!("cannot write {}: {error}", path.display())))
+}
+
+/// This program, or the place for a copy of it if it is in a cache, which may be cleared any day.
+fn lasting_program() -> Result<PathBuf, Failure> {
+    let running = std::env::current_exe()?;
+    let is_within = |names: &[&str]| {
+        running.iter().any(|it| names.iter().any(|name| it.eq_ignore_ascii_case(name)))
+    };
+    let is_cached = is_within(&["_npx", "archive-v0", "dlx"])
+        || is_within(&["pipx"]) && is_within(&[".cache", "cache", "caches"]);
+    let name = running.file_name().filter(|_| is_cached);
+    name.map_or(Ok(running.clone()), |name| Ok(setup::state_folders()?.join(".bin").join(name)))
+}
+
+/// Servers with no name share a folder, which would show one project the notes of another.
+fn state_folder(setup: &Setup, project: Option<&Path>) -> Result<PathBuf, Failure> {
+    let usual = absolute(setup.state_folder()?)?;
+    let is_chosen = setup.flags.state_dir.is_some() || setup.config.server.name.is_some();
+    let project = project.filter(|_| !is_chosen && setup.sources.has_notes());
+    // No server's own folder has a dot in its name.
+    Ok(project.map_or(usual.clone(), |it| usual.with_extension(tag(&it.to_string_lossy()))))
+}
+
+fn tag(text: &str) -> String {
+    hex(&Sha256::digest(text)[..8])
 }
 
 /// The arguments that name the sources, and the variables that stand for any secrets in them.
@@ -149,17 +197,7 @@ fn source_args(setup: &Setup) -> Result<(Vec<String>, variables::Variables), Fai
     Ok((args, secrets))
 }
 
-/// Servers can share a state folder, so the name says whose it is, with no password behind it.
-fn variables_file(state: &Path, args: &[String], flags: &args::Sources) -> PathBuf {
-    let project = flags.config.is_none().then(std::env::current_dir).and_then(Result::ok);
-    let whose = Sha256::digest(format!("{args:?} {project:?}"));
-    state.join(format!(
-        "host-{}.env",
-        String::from_iter(whose[..6].iter().map(|it| format!("{it:02x}")))
-    ))
-}
-
-fn text(path: &Path) -> Result<String, Failure> {
+pub fn text(path: &Path) -> Result<String, Failure> {
     let refusal = || {
         Failure::usage(format!("{} is not UTF-8, so no host's file can name it", path.display()))
     };

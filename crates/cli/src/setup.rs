@@ -27,7 +27,10 @@ pub enum Purpose {
     Http(SocketAddr),
     Stdio,
     Call,
-    Check,
+    Check {
+        /// Whether it must try nothing that is remote.
+        offline: bool,
+    },
     List,
 }
 
@@ -81,18 +84,23 @@ impl Setup {
                 .flatten()
                 .collect(),
         };
-        let sources = Sources::open(&filled, &config, &store, &own, helper, Kept::default())?;
+        if purpose == (Purpose::Check { offline: true }) {
+            config.expect_local_specs(filled.openapi.as_deref())?;
+        }
+        let sources = Sources::open(&filled, &config, &store, &own, helper, Kept::default())
+            .map_err(|it| config.locate(it))?;
         ceiling.check(|| Right::in_sources(&sources))?;
-        if purpose == Purpose::Check {
-            config.tls_files()?.map(|(cert, key)| Tls::from_files(cert, key)).transpose()?;
+        if matches!(purpose, Purpose::Check { .. }) {
+            let tls = config.tls_files()?.map(|(cert, key)| Tls::from_files(cert, key));
+            tls.transpose().map_err(|it| config.locate_in("http", it))?;
         }
         if purpose != Purpose::List {
             sources.commands.iter().try_for_each(Commands::start)?;
         }
         let reloaded = if purpose == Purpose::Stdio { config.own_files() } else { Vec::new() };
         let places = Places { state: state().ok(), store: store_file, audit: audit_file, reloaded };
-        let confinement = matches!(purpose, Purpose::Stdio | Purpose::Call | Purpose::Check)
-            .then(|| Confinement::enter(&config, &sources, &places));
+        let confinement = matches!(purpose, Purpose::Stdio | Purpose::Call | Purpose::Check { .. })
+            .then(|| Confinement::enter(&config, &sources, &places, purpose));
         let telemetry = Telemetry::new(&config, config.name(), VERSION)?;
         let builder = (definition(&config, &sources).rules(config.rules()?))
             .legacy(config.server.legacy.unwrap_or(true))
@@ -100,14 +108,15 @@ impl Setup {
             .sealing_keys(config.sealing_keys()?)
             .audit(audit.clone());
         let builder = if flags.can_change() { builder.reloadable() } else { builder };
-        let server = telemetry.watch(builder).build()?;
+        let server = telemetry.watch(builder).build().map_err(|it| config.locate(it))?;
 
         let caller = caller::from_environment()?;
         let callers = callers(&config, &sources, &caller)?;
         if caller.tenant().is_some() || callers.have_tenants() {
-            server.expect_tenants()?;
+            server.expect_tenants().map_err(|it| config.locate(it))?;
         }
-        let http = Http::new(&config, &server, callers)?;
+        let http =
+            Http::new(&config, &server, callers).map_err(|it| config.locate_in("http", it))?;
         Ok(Self {
             server,
             caller,
@@ -185,7 +194,11 @@ pub fn callers(config: &Config, sources: &Sources, local: &Caller) -> Result<Cal
     }
     let callers = bearer.map_or_else(|| Callers::local_as(local.clone()), Callers::bearer);
     if local.tenant().is_some() || callers.have_tenants() {
-        sources.databases.iter().try_for_each(|it| it.expect_tenants())?;
+        sources
+            .databases
+            .iter()
+            .try_for_each(|it| it.expect_tenants())
+            .map_err(|it| config.locate(it))?;
     }
     Ok(callers)
 }
@@ -219,7 +232,7 @@ fn state_folder(flags: &args::Sources, config: &Config) -> Result<PathBuf, Failu
     flags.state_dir.clone().map_or_else(|| Ok(state_folders()?.join(own)), Ok)
 }
 
-fn state_folders() -> Result<PathBuf, Failure> {
+pub fn state_folders() -> Result<PathBuf, Failure> {
     let folders = etcetera::choose_base_strategy().map_err(|_| {
         Failure::usage("there is no home folder to keep state in; pass --state-dir")
     })?;

@@ -144,6 +144,10 @@ impl Sources {
         self.skills.iter().fold(builder, |it, _| it.changing_skills()).items(self.items())
     }
 
+    pub fn has_notes(&self) -> bool {
+        self.notes.is_some()
+    }
+
     pub fn apis(&self) -> &[Service] {
         &self.apis
     }

@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 
 pub type Variables = BTreeMap<String, String>;
 
+const UNSET: (&str, &str) = ("the environment variable ", " is not set");
+
 thread_local! {
     /// serde passes no context to a value. The process's own environment is left alone, so that no
     /// child inherits these secrets.
@@ -38,12 +40,20 @@ pub fn expand(
         let (name, after) = (after.split_once('}').filter(|(name, _)| is_name(name.trim())))
                 .ok_or("`${` must be followed by a variable's name and `}`; write `$${` for the text itself")?;
         let name = name.trim();
-        let value =
-            get(name).ok_or_else(|| format!("the environment variable {name} is not set"))?;
+        let value = get(name).ok_or_else(|| unset(name))?;
         text += &format!("{before}{value}");
         rest = after;
     }
     Ok(text + rest)
+}
+
+pub fn unset(name: &str) -> String {
+    [UNSET.0, name, UNSET.1].concat()
+}
+
+/// The variable that an error of [`expand`] misses, if that is what it says.
+pub fn unset_variable(error: &str) -> Option<&str> {
+    error.strip_prefix(UNSET.0)?.strip_suffix(UNSET.1)
 }
 
 pub fn is_name(name: &str) -> bool {

@@ -51,8 +51,7 @@ impl Config {
     pub fn filled_in(&self, flags: &args::Sources) -> Result<args::Sources, Failure> {
         let filled = |value: Option<&str>| {
             let name = value.and_then(|it| it.strip_prefix(FROM_VARIABLE));
-            let unset =
-                |name| Failure::usage(format!("the environment variable {name} is not set"));
+            let unset = |name| Failure::usage(variables::unset(name));
             name.map(|name| self.variable(name).ok_or_else(|| unset(name))).transpose()
         };
         let (mut flags, openapi) =

@@ -152,7 +152,8 @@ impl Reloader {
             kept.apis.extend(sources.apis().iter().filter(is_same).cloned());
         }
         let own = self.own.with_files_of(&config);
-        let sources = Sources::open(&flags, &config, &self.store, &own, self.helper, kept)?;
+        let sources = Sources::open(&flags, &config, &self.store, &own, self.helper, kept)
+            .map_err(|it| config.locate(it))?;
         self.ceiling.check(|| Right::in_sources(&sources))?;
         self.serve(config, sources, differs("/auth"))?;
         self.inputs = inputs.for_files(self.input_files());
@@ -173,10 +174,13 @@ impl Reloader {
                 "a change in whether callers need a token, or have tenants,",
             ));
         }
-        let items =
-            self.server.reload(setup::definition(&config, &sources).rules(config.rules()?))?;
+        let definition = setup::definition(&config, &sources).rules(config.rules()?);
+        let items = self.server.reload(definition).map_err(|it| config.locate(it))?;
         let service = self.listening.as_ref().map(|it| &it.service).filter(|_| has_new_auth);
-        let callers = service.map(|it| it.reload(callers)).transpose()?;
+        let callers = service
+            .map(|it| it.reload(callers))
+            .transpose()
+            .map_err(|it| config.locate_in("http", it))?;
         let tls = self.listening.as_ref().and_then(|it| it.tls.as_ref()).zip(config.tls_files()?);
         let tls = tls
             .map(|(tls, (cert, key))| Tls::from_files(cert, key).map(|it| (tls, it)))

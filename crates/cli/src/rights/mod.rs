@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-pub use pin::Pin;
+pub use pin::{Pin, hex};
 use serde_json::Value;
 use toolweir_sandbox::real_path;
 

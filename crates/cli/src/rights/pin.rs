@@ -47,7 +47,11 @@ impl Pinned {
 
 fn digest(mut value: Value) -> String {
     value.sort_all_objects();
-    Sha256::digest(value.to_string())[..DIGITS / 2].iter().map(|it| format!("{it:02x}")).collect()
+    hex(&Sha256::digest(value.to_string())[..DIGITS / 2])
+}
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|it| format!("{it:02x}")).collect()
 }
 
 impl fmt::Display for Pin {

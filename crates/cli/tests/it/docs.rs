@@ -32,7 +32,7 @@ pub fn blocks_of(page: &str) -> Vec<Block<'_>> {
 }
 
 /// Each fenced block in this language, from every page but the guides.
-fn blocks(language: &str) -> Vec<String> {
+pub fn blocks(language: &str) -> Vec<String> {
     let readme = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../README.md");
     let mut blocks = Vec::new();
     for page in pages("docs").into_iter().chain([readme]) {
@@ -61,7 +61,8 @@ fn each_config_passes_check() {
             "STORE_URL" => (name, "sqlite:store.db".into()),
             _ => (name, format!("a-secret-that-is-long-enough-{name}")),
         });
-        Ran::of(user.command(&["check", "--config", "toolweir.toml"]).envs(secrets)).ok();
+        Ran::of(user.command(&["check", "--offline", "--config", "toolweir.toml"]).envs(secrets))
+            .ok();
     }
 }
 

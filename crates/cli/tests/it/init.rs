@@ -60,7 +60,7 @@ impl Project {
     /// Writes the config, which must pass `check` and serve just the sources that are on.
     fn init(&self) -> Value {
         let report = Ran::of(&mut self.command(&["init", "--json"])).json();
-        let checked = self.run(&["check", "--json"]).json();
+        let checked = self.run(&["check", "--offline", "--json"]).json();
         let mut on = names(&report, true);
         on.sort_unstable();
         let served = checked["sources"].as_object().unwrap().keys().filter(|it| *it != "notes");
@@ -218,7 +218,10 @@ fn what_cannot_work_yet_is_commented_out_with_the_reason() {
         "toolweir.toml",
         table[table.find("# [").unwrap()..].replace("\n# ", "\n").trim_start_matches("# "),
     );
-    assert_eq!(project.run(&["check", "--json"]).json()["sources"]["api"]["served"], 1);
+    assert_eq!(
+        project.run(&["check", "--offline", "--json"]).json()["sources"]["api"]["served"],
+        1
+    );
 }
 
 #[cfg(unix)]

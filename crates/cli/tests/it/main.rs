@@ -17,6 +17,7 @@ mod guards;
 mod guides;
 mod init;
 mod install;
+mod launch;
 #[cfg(target_os = "linux")]
 mod programs;
 mod reload;

@@ -6,13 +6,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use cap_fs_ext::{DirExt, FollowSymlinks, OpenOptionsFollowExt, OpenOptionsSyncExt};
-use cap_std::fs::{Dir, File, Metadata, OpenOptions};
+use cap_std::fs::{Dir, File, OpenOptions};
 use cap_tempfile::TempFile;
 
-use crate::View;
 use crate::resolve::{Place, open};
 use crate::root::create_folder;
 use crate::watch::Fingerprint;
+use crate::{View, keep_rights};
 
 /// The folder that a file is to be in. While this lives, no other server changes a file there.
 pub(super) struct Locked {
@@ -45,9 +45,9 @@ impl Locked {
     pub fn save(&self, place: &Place, contents: &[u8]) -> io::Result<()> {
         let name = place.rest.last().ok_or(io::ErrorKind::IsADirectory)?;
         let mut temporary = TempFile::new(&self.folder)?;
-        if let Some(old) = &place.metadata {
-            keep_rights(temporary.as_file(), open(&self.folder, name)?, old)?;
-            temporary.as_file().set_permissions(old.permissions())?;
+        if place.metadata.is_some() {
+            let (new, old) = (temporary.as_file().try_clone()?, open(&self.folder, name)?);
+            keep_rights(&new.into_std(), &old.into_std())?;
         }
         temporary.write_all(contents)?;
         temporary.as_file().sync_all()?;
@@ -69,32 +69,4 @@ pub(super) fn may_write(place: &Place) -> bool {
     let opened = place.file().map(|(folder, name)| folder.open_with(name, &options));
     let is_denied = matches!(opened, Some(Err(it)) if it.kind() == io::ErrorKind::PermissionDenied);
     !is_denied && place.metadata.as_ref().is_some_and(|it| !it.permissions().readonly())
-}
-
-/// Gives `new` the owner and the extended attributes of `old`, as far as this user can.
-#[cfg(unix)]
-fn keep_rights(new: &File, old: File, metadata: &Metadata) -> io::Result<()> {
-    use cap_std::fs::MetadataExt;
-    use xattr::FileExt;
-    /// Without it, the same mode would give other rights.
-    const ACCESS_LIST: &str = "system.posix_acl_access";
-
-    let (new, old) = (new.try_clone()?.into_std(), old.into_std());
-    let give = |user| std::os::unix::fs::fchown(&new, user, Some(metadata.gid()));
-    // Only root can give a file away, but anyone can give it a group that they are in.
-    let _ = give(Some(metadata.uid())).or_else(|_| give(None));
-    let _ = new.remove_xattr(ACCESS_LIST);
-    for name in old.list_xattr().into_iter().flatten() {
-        let copied =
-            old.get_xattr(&name).and_then(|it| new.set_xattr(&name, &it.unwrap_or_default()));
-        if name == ACCESS_LIST {
-            copied?;
-        }
-    }
-    Ok(())
-}
-
-#[cfg(not(unix))]
-fn keep_rights(_: &File, _: File, _: &Metadata) -> io::Result<()> {
-    Ok(())
 }

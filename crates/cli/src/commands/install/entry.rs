@@ -9,7 +9,7 @@ use toolweir_sandbox::real_path;
 
 use super::hosts::Host;
 use crate::Failure;
-use crate::launch::Launch;
+use crate::launch::{Launch, text};
 
 /// In a file that projects share, this variable says whose an entry is. The server does not read it.
 const OWNER: &str = "TOOLWEIR_INSTALLED_FOR";
@@ -73,16 +73,15 @@ impl<'a> Found<'a> {
         self.0["env"][OWNER].as_str().map(Path::new)
     }
 
+    /// The argument after `flag`.
+    pub fn value_of(self, flag: &str) -> Option<&'a str> {
+        let args = self.0["args"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        args.skip_while(|it| *it != flag).nth(1)
+    }
+
     /// Whether it is toolweir's, and serves this config.
     pub fn serves(self, config: &Path) -> bool {
-        let args = self.0["args"].as_array().into_iter().flatten().filter_map(Value::as_str);
-        let named = args.skip_while(|it| *it != "--config").nth(1);
+        let named = self.value_of("--config");
         self.is_toolweir() && named.is_some_and(|it| real_path(it.as_ref()) == real_path(config))
     }
-}
-
-pub fn text(path: &Path) -> Result<String, Failure> {
-    path.to_str().map(String::from).ok_or_else(|| {
-        Failure::usage(format!("{} is not UTF-8, so no host's file can name it", path.display()))
-    })
 }

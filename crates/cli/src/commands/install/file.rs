@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
+use toolweir_files::keep_rights;
 use toolweir_sandbox::real_path;
 
 /// Claude Code keeps its history in the same file.
@@ -102,25 +103,4 @@ fn text_of(path: &Path) -> io::Result<Option<String>> {
     String::from_utf8(bytes)
         .map(Some)
         .map_err(|_| io::Error::other("it is not UTF-8; save it as that"))
-}
-
-fn keep_rights(new: &File, old: &File) -> io::Result<()> {
-    let metadata = old.metadata()?;
-    #[cfg(unix)]
-    {
-        use std::os::unix::fs::{MetadataExt, fchown};
-        // Only root can give a file away, but anyone can give it a group that they are in.
-        let give = |user| fchown(new, user, Some(metadata.gid()));
-        let _ = give(Some(metadata.uid())).or_else(|_| give(None));
-    }
-    #[cfg(target_os = "linux")]
-    {
-        use xattr::FileExt;
-        const ACCESS_LIST: &str = "system.posix_acl_access";
-        match old.get_xattr(ACCESS_LIST) {
-            Ok(Some(list)) => new.set_xattr(ACCESS_LIST, &list)?,
-            _ => drop(new.remove_xattr(ACCESS_LIST)),
-        }
-    }
-    new.set_permissions(metadata.permissions())
 }

@@ -22,7 +22,7 @@ use settings::Settings;
 use toolweir_commands::Helper;
 
 use super::init::{CONFIG_FILE, shell_word};
-use crate::launch::Launch;
+use crate::launch::{Destination, Launch};
 use crate::{Failure, args, print};
 
 #[derive(clap::Args)]
@@ -73,20 +73,27 @@ impl Install<'_> {
             host.check_name(name).map_err(|it| Failure::usage(format!("--name {name:?}: {it}")))?;
         }
         refuse_unnamed_config(sources)?;
-        let launch = Launch::new(sources, helper)?;
+        let name = name
+            .clone()
+            .map_or_else(|| Launch::name(sources).map(|it| self.default_name(it)), Ok)?;
+        let destination = Destination {
+            project: (self.place.scope != Scope::User).then_some(&self.place.here),
+            entry: (!self.args.print).then(|| self.place.identity(&name)),
+        };
+        let launch = Launch::new(sources, destination, helper)?;
         let entry = Entry::new(*host, &launch, self.place.owner())?;
-        let name = name.clone().unwrap_or_else(|| self.default_name(launch.name.clone()));
         let report = match self.args.print {
             true => self.print(&name, &entry, &launch)?,
             false => self.write(&name, &entry, &launch)?,
         };
-        Ok(Report { entry: Some(entry), rights: launch.rights, ..report })
+        let state = Some(launch.state.display().to_string());
+        Ok(Report { entry: Some(entry), state, rights: launch.rights, ..report })
     }
 
     fn print(&self, name: &str, entry: &Entry, launch: &Launch) -> Result<Report, Failure> {
         let mut settings = self.parse("")?;
         settings.put(name, entry).map_err(Failure::Failed)?;
-        save_variables(launch)?;
+        save(launch)?;
         if !self.args.json {
             writeln!(std::io::stdout(), "{}", settings.changed().unwrap_or_default().trim_end())?;
         }
@@ -116,10 +123,16 @@ impl Install<'_> {
             }
         };
         settings.put(name, entry).map_err(|it| self.untouched(it))?;
-        save_variables(launch)?;
+        save(launch)?;
         match settings.changed() {
             Some(text) => file.replace(&text).map_err(|it| self.untouched(it))?,
             None => report.outcome = Outcome::Unchanged,
+        }
+        let old = servers.get(name).map(Found);
+        if let Some(old) =
+            old.filter(|it| !launch.args.iter().any(|new| it.value_of("--env-file") == Some(new)))
+        {
+            self.remove_variables(name, old);
         }
         let notes = self.notes(name, &settings, &servers);
         Ok(Report { notes, next: Some(host.next_step(self.place.scope)), ..report })
@@ -162,7 +175,17 @@ impl Install<'_> {
         }
         settings.remove(&name);
         file.replace(&settings.changed().unwrap_or_default()).map_err(|it| self.untouched(it))?;
+        self.remove_variables(&name, found);
         Ok(self.report(&name, Outcome::Removed))
+    }
+
+    /// Removes the private file that was written for an entry, but never one of the user's own.
+    fn remove_variables(&self, name: &str, found: Found<'_>) {
+        let ours = Launch::variables_name(&self.place.identity(name));
+        let file = found.value_of("--env-file").filter(|it| Path::new(it).ends_with(&ours));
+        if let Some((file, Err(error))) = file.map(|it| (it, std::fs::remove_file(it))) {
+            tracing::warn!("cannot remove {}: {error}", print::inert(file));
+        }
     }
 
     /// The config may be broken or gone, so the entries themselves must say which one is meant.
@@ -214,9 +237,9 @@ impl Install<'_> {
 
     fn report(&self, name: &str, outcome: Outcome) -> Report {
         let (host, scope, name) = (self.args.host, self.place.scope, name.into());
-        let (entry, kept, rights, notes, next) = Default::default();
+        let (entry, state, kept, rights, notes, next) = Default::default();
         let file = self.place.file.display().to_string();
-        Report { host, scope, file, name, outcome, entry, kept, rights, notes, next }
+        Report { host, scope, file, name, outcome, entry, state, kept, rights, notes, next }
     }
 }
 
@@ -235,8 +258,8 @@ fn refuse_unnamed_config(flags: &args::Sources) -> Result<(), Failure> {
     )))
 }
 
-fn save_variables(launch: &Launch) -> Result<(), Failure> {
-    if let Some(path) = launch.save_variables()? {
+fn save(launch: &Launch) -> Result<(), Failure> {
+    if let Some(path) = launch.save()? {
         let path = print::inert(&path.display().to_string());
         writeln!(
             std::io::stderr(),

@@ -6,10 +6,10 @@ use toolweir_files::Folder;
 use toolweir_git::Repo;
 use toolweir_sandbox::real_path;
 
-use super::entry::{self, Found};
+use super::entry::Found;
 use super::hosts::{Host, Scope};
 use crate::commands::init::holds_home;
-use crate::{Failure, args};
+use crate::{Failure, args, launch};
 
 pub struct Place {
     pub scope: Scope,
@@ -54,6 +54,11 @@ impl Place {
         (self.scope != Scope::Project).then(|| self.subject.as_deref().unwrap_or(&self.here))
     }
 
+    /// What tells the entry `name` here from every other on this machine.
+    pub fn identity(&self, name: &str) -> String {
+        serde_json::json!([self.file.to_string_lossy(), self.keys, name]).to_string()
+    }
+
     /// Whether the entry is toolweir's, for the same project.
     pub fn owns(&self, found: Found<'_>) -> bool {
         found.is_toolweir() && self.owner().is_none_or(|it| found.owner() == Some(it))
@@ -94,7 +99,7 @@ fn claude_project(here: &Path) -> Result<String, Failure> {
     };
     let top = here.ancestors().find(|it| it.join(".git").exists());
     let project = top.map_or(here.into(), |top| main_work_tree(top).unwrap_or(top.into()));
-    Ok(entry::text(&project)?.replace(std::path::MAIN_SEPARATOR, "/"))
+    Ok(launch::text(&project)?.replace(std::path::MAIN_SEPARATOR, "/"))
 }
 
 /// Windows spells a resolved path with a prefix that the working folder lacks.

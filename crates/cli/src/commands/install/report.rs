@@ -28,6 +28,8 @@ pub struct Report {
     pub name: String,
     pub outcome: Outcome,
     pub entry: Option<Entry>,
+    /// The server's state folder.
+    pub state: Option<String>,
     /// The keys that someone else gave the entry.
     pub kept: Vec<String>,
     pub rights: Vec<String>,
@@ -65,6 +67,7 @@ impl Report {
         };
         rows(label, &[format!("{what}, for {whose}")])?;
         rows("file", std::slice::from_ref(&self.file))?;
+        rows("state", self.state.as_slice())?;
         rows("kept", (!self.kept.is_empty()).then(|| self.kept.join(", ")).as_slice())?;
         rows("pinned", &self.rights)?;
         rows("note", &self.notes)?;
