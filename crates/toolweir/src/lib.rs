@@ -92,21 +92,21 @@ pub mod telemetry {
 }
 
 #[cfg(all(doctest, feature = "metrics", feature = "otlp"))]
-#[doc = include_str!("../../../docs/telemetry.md")]
+#[doc = include_str!("../docs/telemetry.md")]
 struct TelemetryExamples;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/library.md")]
+#[doc = include_str!("../docs/library.md")]
 struct ManualExamples;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/auth.md")]
+#[doc = include_str!("../docs/auth.md")]
 struct AuthExamples;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/policy.md")]
+#[doc = include_str!("../docs/policy.md")]
 struct PolicyExamples;
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/effects.md")]
+#[doc = include_str!("../docs/effects.md")]
 struct EffectExamples;

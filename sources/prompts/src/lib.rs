@@ -81,5 +81,5 @@ sources! {
 }
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/prompts.md")]
+#[doc = include_str!("../docs/prompts.md")]
 struct ManualExamples;
