@@ -72,6 +72,7 @@ fn each_transcript_prints_what_it_shows() {
     for transcript in blocks("console") {
         let user = crate::sql::with_shop(User::new());
         user.write("billing.yaml", BILLING);
+        user.write("my-project/docs/a.md", "text");
         crate::shell::Shell::new(&user).follow(&transcript);
     }
 }
