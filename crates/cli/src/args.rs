@@ -1,10 +1,11 @@
 //! The command line.
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, Parser, Subcommand};
 
+use crate::commands::init::CONFIG_FILE;
 use crate::commands::{audit, call, check, completions, explain, init, install, new};
 use crate::rights::Pin;
 
@@ -118,6 +119,22 @@ pub struct Sources {
 }
 
 impl Sources {
+    /// Whether there is a config in the working folder that the user may take to be in force.
+    pub fn pass_over_config(&self) -> bool {
+        let Self { config, notes, files, repo, sql, openapi, prompts, skills, .. } = self;
+        let names_path =
+            [config, files, repo, openapi, prompts, skills].iter().any(|it| it.is_some());
+        !names_path && !notes && sql.is_none() && Path::new(CONFIG_FILE).exists()
+    }
+
+    pub fn warn_of_unnamed_config(&self) {
+        if self.pass_over_config() {
+            tracing::warn!(
+                "this is the notes server; for the {CONFIG_FILE} here, add --config {CONFIG_FILE}"
+            );
+        }
+    }
+
     /// Whether they name anything that a reload would read again.
     pub fn can_change(&self) -> bool {
         self.config.is_some() || self.env_file.is_some() || self.openapi.is_some()

@@ -124,7 +124,8 @@ impl Needs {
     fn hire_courier(&self, files: &[PathBuf]) {
         let is_granted = |file: &PathBuf| {
             let folder = folder_of(&real_path(file));
-            self.read.union(&self.write).any(|it| folder.starts_with(it))
+            // Saving a link can put a file in its place, or point it anywhere.
+            !file.is_symlink() && self.read.union(&self.write).any(|it| folder.starts_with(it))
         };
         let files =
             Vec::from_iter(files.iter().filter(|it| it.is_file() && !is_granted(it)).cloned());
@@ -139,9 +140,13 @@ impl Needs {
         let mut has_sqlite = false;
         for need in sources.databases.iter().flat_map(|it| it.needs()) {
             match need {
-                Need::File { path, writes_folder } => {
+                Need::File { path, writes } => {
                     has_sqlite = true;
                     let folder = folder_of(&real_path(&path));
+                    // A path that is mistyped must not open a folder up.
+                    let is_there = path.exists() || is_pattern(&path);
+                    let writes_folder =
+                        is_there && (writes || !toolweir_sql::has_rollback_journal(&path));
                     self.write.extend(writes_folder.then(|| folder.clone()));
                     self.read.insert(work_tree(folder));
                 }
@@ -192,12 +197,16 @@ pub fn read_config(path: &Path) -> std::io::Result<Vec<u8>> {
     std::fs::read(path)
 }
 
+pub fn is_pattern(path: &Path) -> bool {
+    path.to_string_lossy().contains("{tenant}")
+}
+
 /// The folder that holds `file`, or that of every tenant.
 fn folder_of(file: &Path) -> PathBuf {
     let names = file.parent().unwrap_or(file).iter();
-    real_path(&Path::new(".").join(PathBuf::from_iter(
-        names.take_while(|it| !it.to_string_lossy().contains("{tenant}")),
-    )))
+    real_path(
+        &Path::new(".").join(PathBuf::from_iter(names.take_while(|it| !is_pattern(it.as_ref())))),
+    )
 }
 
 /// Rights belong to a folder and not to its name, and a checkout can remove a folder and make it

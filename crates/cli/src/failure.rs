@@ -5,7 +5,7 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use crate::config::Mistake;
-use crate::print::inert;
+use crate::print::{self, inert};
 
 pub enum Failure {
     /// The usage or the config is wrong.
@@ -25,7 +25,22 @@ impl Failure {
         Self::Usage(message.to_string())
     }
 
-    pub fn report(self) -> ExitCode {
+    /// With `as_json`, standard output gets it too, unless that has had a report already.
+    pub fn report(self, as_json: bool) -> ExitCode {
+        #[derive(serde::Serialize)]
+        struct Refusal<'a> {
+            ok: bool,
+            error: String,
+            #[serde(flatten)]
+            mistake: Option<&'a Mistake>,
+        }
+        if as_json
+            && !print::has_printed_json()
+            && !matches!(self, Self::Reported | Self::OutputClosed)
+        {
+            let mistake = if let Self::Config(it) = &self { Some(&**it) } else { None };
+            let _ = print::json(&Refusal { ok: false, error: self.to_string(), mistake });
+        }
         let _ = match &self {
             Self::Config(mistake) => writeln!(anstream::stderr(), "{}", mistake.render()),
             Self::Usage(_) | Self::Failed(_) => writeln!(std::io::stderr(), "error: {self}"),

@@ -17,6 +17,8 @@ use crate::{Failure, args, caller};
 
 /// Variables that are no secret, and may stand in a host's file.
 const PLAIN: [&str; 2] = ["HOME", "PATH"];
+/// The file in a state folder that names the project which it was first installed for.
+const CLAIM: &str = "project";
 const AUTHORITIES: [&str; 2] = ["SSL_CERT_DIR", "SSL_CERT_FILE"];
 
 /// A command line that works from any folder and a bare environment, and holds no secret.
@@ -29,6 +31,7 @@ pub struct Launch {
     pub rights: Vec<String>,
     /// The private file that the arguments name, and its text.
     variables: Option<(PathBuf, String)>,
+    claim: Option<String>,
 }
 
 /// What a launch is for.
@@ -51,7 +54,8 @@ impl Launch {
         setup.sources.warn();
         let (config, rights) = (&setup.config, setup.rights()?);
         let (mut args, mut secrets) = source_args(&setup)?;
-        let state = state_folder(&setup, destination.project)?;
+        let (state, claim) = state_folder(&setup, destination.project)?;
+        let claim = claim.filter(|_| destination.entry.is_some());
         args.extend(["--state-dir".into(), text(&state)?]);
 
         let mut names =
@@ -83,9 +87,9 @@ impl Launch {
             args.extend(["--env-file".into(), text(&absolute(file)?)?]);
         }
         args.extend(["--pin".into(), Pin::of(&rights).to_string()]);
-        let shown = rights.iter().filter(|it| it.is_reach()).map(ToString::to_string);
+        let shown = rights.iter().filter(|it| it.is_shown).map(ToString::to_string);
         let rights = BTreeSet::from_iter(shown).into_iter().collect();
-        Ok(Self { command: lasting_program()?, args, env, state, rights, variables })
+        Ok(Self { command: lasting_program()?, args, env, state, rights, variables, claim })
     }
 
     /// The name of an entry's private file. Each has its own, as servers can share a state folder.
@@ -104,6 +108,9 @@ impl Launch {
         let running = std::env::current_exe()?;
         if running != self.command {
             put(&self.command, |new| std::fs::copy(&running, new.path()).map(drop))?;
+        }
+        if let Some(project) = &self.claim {
+            put(&self.state.join(CLAIM), |new| new.write_all(project.as_bytes()))?;
         }
         let Some((path, text)) = &self.variables else { return Ok(None) };
         put(path, |new| new.write_all(text.as_bytes())).map(|()| Some(&**path))
@@ -137,13 +144,29 @@ fn lasting_program() -> Result<PathBuf, Failure> {
     name.map_or(Ok(running.clone()), |name| Ok(setup::state_folders()?.join(".bin").join(name)))
 }
 
-/// Servers with no name share a folder, which would show one project the notes of another.
-fn state_folder(setup: &Setup, project: Option<&Path>) -> Result<PathBuf, Failure> {
+/// Servers with one name share a folder, and so do those with none. That would show one project
+/// the notes of another. Also gives the project that is to be put down as the folder's.
+fn state_folder(
+    setup: &Setup,
+    project: Option<&Path>,
+) -> Result<(PathBuf, Option<String>), Failure> {
     let usual = absolute(setup.state_folder()?)?;
-    let is_chosen = setup.flags.state_dir.is_some() || setup.config.server.name.is_some();
-    let project = project.filter(|_| !is_chosen && setup.sources.has_notes());
+    let Some(project) = project.filter(|_| setup.flags.state_dir.is_none()) else {
+        return Ok((usual, None));
+    };
+    let (project, is_named) = (text(project)?, setup.config.server.name.is_some());
+    let is_taken = match std::fs::read_to_string(usual.join(CLAIM)) {
+        _ if !is_named => setup.sources.has_notes(),
+        // One that is gone has most likely been moved here.
+        first => first.is_ok_and(|it| it != project && Path::new(&it).exists()),
+    };
     // No server's own folder has a dot in its name.
-    Ok(project.map_or(usual.clone(), |it| usual.with_extension(tag(&it.to_string_lossy()))))
+    let own = usual.with_extension(tag(&project));
+    Ok(if is_taken || is_named && own.exists() {
+        (own, None)
+    } else {
+        (usual, is_named.then_some(project))
+    })
 }
 
 fn tag(text: &str) -> String {

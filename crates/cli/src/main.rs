@@ -20,7 +20,7 @@ mod telemetry;
 use std::process::ExitCode;
 
 use args::{Cli, Command};
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches};
 use failure::Failure;
 use setup::{Purpose, Setup};
 use tokio::runtime::Builder;
@@ -34,7 +34,12 @@ fn main() -> ExitCode {
     #[cfg(target_os = "linux")]
     courier::enter();
     let helper = Helper::enter();
-    run(Cli::parse().command, helper).map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    let matches = Cli::command().get_matches();
+    let as_json = matches
+        .subcommand()
+        .is_some_and(|(_, it)| it.try_get_one("json").is_ok_and(|it| it == Some(&true)));
+    let Cli { command } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    run(command, helper).map_or_else(|failure| failure.report(as_json), |()| ExitCode::SUCCESS)
 }
 
 fn run(command: Command, helper: Option<Helper>) -> Result<(), Failure> {
@@ -74,8 +79,8 @@ fn run(command: Command, helper: Option<Helper>) -> Result<(), Failure> {
             async |it| commands::explain::run(it, question).await,
         ),
         Command::Check { sources, check } => {
-            let setup = Setup::new(&sources, Purpose::Check { offline: check.offline }, helper);
-            let setup = commands::check::configured(setup, check)?;
+            // Schemas and rules need no step of their own: a server with a bad one does not build.
+            let setup = Setup::new(&sources, Purpose::Check { offline: check.offline }, helper)?;
             on(Builder::new_current_thread(), setup, async |it| {
                 commands::check::run(it, &sources, check).await
             })

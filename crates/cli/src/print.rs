@@ -4,6 +4,7 @@ mod table;
 
 use std::borrow::Cow;
 use std::io::{IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anstyle::{AnsiColor, Style};
 pub use table::{Cell, Table};
@@ -17,6 +18,8 @@ pub const YELLOW: Style = AnsiColor::Yellow.on_default();
 
 const WIDTH: usize = 100;
 
+static HAS_PRINTED_JSON: AtomicBool = AtomicBool::new(false);
+
 /// Standard output, which drops styles unless it is a terminal.
 pub fn stdout() -> impl Write {
     std::io::BufWriter::new(anstream::stdout())
@@ -24,9 +27,14 @@ pub fn stdout() -> impl Write {
 
 /// Prints one line of JSON, for a program.
 pub fn json(value: &impl serde::Serialize) -> std::io::Result<()> {
+    HAS_PRINTED_JSON.store(true, Relaxed);
     let mut out = std::io::stdout().lock();
     out.write_all(&serde_json::to_vec(value)?)?;
     writeln!(out)
+}
+
+pub fn has_printed_json() -> bool {
+    HAS_PRINTED_JSON.load(Relaxed)
 }
 
 /// Spells out control characters, so that stored text cannot drive a terminal.

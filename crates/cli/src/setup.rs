@@ -60,6 +60,7 @@ impl Setup {
         purpose: Purpose,
         helper: Option<Helper>,
     ) -> Result<Self, Failure> {
+        flags.warn_of_unnamed_config();
         let config = Config::of(flags)?;
         let (filled, ceiling) =
             (config.filled_in(flags)?, Ceiling { pin: flags.pin.clone(), at_start: None });

@@ -12,9 +12,11 @@ use toolweir_files::{Files, Folder};
 use toolweir_git::Repo;
 use toolweir_notes::Notes;
 use toolweir_prompts::{LiveEdits, Problem, Prompts, Skills};
-use toolweir_sql::{Database, Sql};
+use toolweir_sandbox::real_path;
+use toolweir_sql::{Database, Need, Sql};
 
 use crate::config::{self, Config};
+use crate::confinement::is_pattern;
 use crate::{Failure, args};
 
 /// The server's own files and folders, which no source may show.
@@ -69,13 +71,17 @@ impl Sources {
             [(flagged("files", &flags.files), false), (flagged("repo", &flags.repo), true)];
         let folders = folders.into_iter().filter_map(|(folder, git)| Some((folder?, git)));
 
-        let mut sources = Self::default();
+        let (mut sources, is_pinned) = (Self::default(), flags.pin.is_some());
         for api in apis(flags, config, &kept.apis)? {
             sources.add_name(api.name())?;
             sources.apis.push(api);
         }
         for database in config.databases(flags.sql.as_deref())? {
-            let database = own.all_files().fold(database, Database::protect_file).open()?;
+            let database = own
+                .all_files()
+                .fold(database, Database::protect_file)
+                .stay_in_place(is_pinned)
+                .open()?;
             sources.add_name(database.name())?;
             let open = kept.databases.iter().find(|it| it.name() == database.name());
             sources.databases.push(open.cloned().unwrap_or(database));
@@ -93,8 +99,17 @@ impl Sources {
             sources.commands =
                 Some(Commands::after(kept.commands.as_ref(), commands, helper, &limits)?);
         }
+        // Reading a database as a file would go around its source, and drop this process's locks on it.
+        let databases = sources.sqlite_files().flat_map(|it| [real_path(&it), it]);
+        let databases = Vec::from_iter(databases);
+        let guarded = |folder| {
+            databases
+                .iter()
+                .fold(own.hidden_from(folder), Folder::protect_file)
+                .stay_in_place(is_pinned)
+        };
         for (folder, git) in folders.chain(config.file_folders()?) {
-            let files = frozen.iter().fold(own.hidden_from(folder), Folder::read_only).open()?;
+            let files = frozen.iter().fold(guarded(folder), Folder::read_only).open()?;
             sources.add_name(files.name())?;
             match git {
                 true => sources.repos.push(Repo::new(files)?),
@@ -108,7 +123,7 @@ impl Sources {
             sources.notes =
                 Some(max_note.into_iter().fold(Notes::new(Arc::clone(store)), Notes::max_note));
         }
-        let hidden = |folders: Vec<Folder>| folders.into_iter().map(|it| own.hidden_from(it));
+        let hidden = |folders: Vec<Folder>| folders.into_iter().map(guarded);
         if !prompts.is_empty() {
             sources.prompts = Some(Prompts::load(hidden(prompts), &sources.items(), &limits)?);
         }
@@ -144,6 +159,13 @@ impl Sources {
         self.skills.iter().fold(builder, |it, _| it.changing_skills()).items(self.items())
     }
 
+    fn sqlite_files(&self) -> impl Iterator<Item = PathBuf> {
+        self.databases.iter().flat_map(Sql::needs).filter_map(|need| match need {
+            Need::File { path, .. } => Some(path).filter(|it| !is_pattern(it)),
+            Need::Server { .. } => None,
+        })
+    }
+
     pub fn has_notes(&self) -> bool {
         self.notes.is_some()
     }
@@ -163,6 +185,9 @@ impl Sources {
         self.problems().for_each(|problem| tracing::warn!("{problem}"));
         for (name, problem) in self.commands.iter().flat_map(|it| it.problems()) {
             tracing::warn!("{name}: {problem}");
+        }
+        for missing in self.sqlite_files().filter(|it| !it.exists()) {
+            tracing::warn!("there is no database at {}", missing.display());
         }
         for api in &self.apis {
             let (name, census) = (api.name(), api.census());

@@ -73,6 +73,11 @@ impl Reserved {
         self.against(grant).map(|it| &*it.path).filter(move |it| it.starts_with(folder))
     }
 
+    /// Whether this keeps from `grant` all that `other` does.
+    pub fn includes(&self, other: &Self, grant: Grant) -> bool {
+        other.against(grant).all(|it| self.covering(&it.path, grant).is_some())
+    }
+
     fn against(&self, grant: Grant) -> impl Iterator<Item = &Reservation> {
         self.0.iter().filter(move |it| grant == Grant::Write || it.kind != Kind::ReadOnly)
     }

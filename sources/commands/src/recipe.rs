@@ -8,7 +8,7 @@ use std::process;
 use std::time::UNIX_EPOCH;
 
 use serde::{Deserialize, Serialize};
-use toolweir_sandbox::{Rights, real_path};
+use toolweir_sandbox::{Grant, Rights, real_path};
 
 use crate::Command;
 use crate::params::Words;
@@ -66,6 +66,18 @@ impl Recipe {
             }
             _ => format!("the program {name} was not found; give its path, or set PATH in `env`"),
         })
+    }
+
+    /// Whether this can run in place of `other`: it is the same, but may have more that is reserved.
+    pub fn stands_for(&self, other: &Self) -> bool {
+        let mut other = other.clone();
+        if let (Some(ours), Some(theirs)) = (&self.rights, &mut other.rights) {
+            let keeps = |grant| ours.reserved.includes(&theirs.reserved, grant);
+            if keeps(Grant::Read) && (ours.write.is_empty() || keeps(Grant::Write)) {
+                theirs.reserved = ours.reserved.clone();
+            }
+        }
+        *self == other
     }
 
     pub fn sets(&self, variable: &str) -> bool {

@@ -23,6 +23,7 @@ pub struct Folder {
     root: PathBuf,
     write: bool,
     shared: bool,
+    stays: bool,
     exclude: Vec<String>,
     reveal: Vec<String>,
     encoding: Option<String>,
@@ -36,7 +37,7 @@ impl Folder {
         // It holds the server's environment and memory.
         let reserved = vec![(Reserved::Folder, "/proc".into())];
         let (name, root) = (name.into(), root.into());
-        Self { name, root, write, shared, exclude, reveal, encoding, reserved }
+        Self { name, root, write, shared, stays: false, exclude, reveal, encoding, reserved }
     }
 
     /// The source's name.
@@ -57,6 +58,11 @@ impl Folder {
     /// Declares that every tenant may see this one folder.
     pub fn shared(self, shared: bool) -> Self {
         Self { shared, ..self }
+    }
+
+    /// Refuses calls while a link leads the root elsewhere than when it was opened.
+    pub fn stay_in_place(self, stays: bool) -> Self {
+        Self { stays, ..self }
     }
 
     /// Hides what these patterns match. They are written as in `.gitignore`.
@@ -115,7 +121,7 @@ impl Folder {
                 format!("{label:?} is not an encoding; try \"utf-8\" or \"windows-1252\"")
             })
         })?;
-        let root = Root::new(&self.root)?;
+        let root = Root::new(&self.root, self.stays)?;
         if self.shared && root.is_per_tenant() {
             return Err("a root with {tenant} in it cannot also be shared".into());
         }

@@ -31,6 +31,7 @@ pub use folder::{Files, Folder};
 pub use path::composed;
 pub use resolve::Opened;
 pub use rights::keep_rights;
+pub use secrets::is_secret;
 pub use text::{Kind, kind_of};
 pub use tools::read::Excerpt;
 pub use view::{View, Visit};

@@ -27,6 +27,8 @@ pub(crate) struct Root {
     below: Option<(String, PathBuf)>,
     /// The identity that the base had at the start.
     first: (u64, u64),
+    /// Where it must stay, without links, if it must.
+    place: Option<PathBuf>,
     is_local: OnceLock<bool>,
     last: RwLock<Option<OpenBase>>,
 }
@@ -39,7 +41,7 @@ struct OpenBase {
 }
 
 impl Root {
-    pub fn new(written: &Path) -> Result<Self, String> {
+    pub fn new(written: &Path, stays: bool) -> Result<Self, String> {
         let problem = |problem: &dyn fmt::Display| format!("{}: {problem}", written.display());
         let path = std::path::absolute(written).map_err(|it| problem(&it))?;
         let is_variable = |name: &std::ffi::OsStr| name.to_string_lossy().contains(TENANT);
@@ -58,6 +60,7 @@ impl Root {
             .and_then(|it| it.dir_metadata())
             .map_err(|error| format!("cannot open the folder {}: {error}", base.display()))?;
         Ok(Self {
+            place: stays.then(|| base.canonicalize()).transpose().map_err(|it| problem(&it))?,
             base,
             below,
             first: identity(&first),
@@ -96,6 +99,9 @@ impl Root {
             return Ok((Arc::clone(&last.folder), last.path.clone()));
         }
         let path = self.base.canonicalize()?;
+        if self.place.as_ref().is_some_and(|it| *it != path) {
+            return Err(io::Error::other("a link now leads it elsewhere"));
+        }
         let folder = Arc::new(Dir::open_ambient_dir(&path, ambient_authority())?);
         let identity = identity(&folder.dir_metadata()?);
         // A confined process has rights to the folder that was there, and not to its name.

@@ -3,7 +3,7 @@
 use encoding_rs::Encoding;
 use memchr::memmem;
 
-const SECRET_NAMES: [&str; 13] = [
+const SECRET_NAMES: [&str; 21] = [
     ".git",
     ".hg",
     ".svn",
@@ -17,6 +17,15 @@ const SECRET_NAMES: [&str; 13] = [
     ".pgpass",
     ".pypirc",
     ".git-credentials",
+    ".npmrc",
+    // Hosts keep their other servers' tokens in these.
+    ".mcp.json",
+    "mcp.json",
+    ".claude.json",
+    "settings.local.json",
+    "claude_desktop_config.json",
+    ".codex",
+    ".gemini",
 ];
 const SECRET_EXTENSIONS: [&str; 9] =
     ["env", "pem", "key", "p8", "p12", "pfx", "ppk", "jks", "keystore"];
@@ -26,7 +35,8 @@ const SAMPLES: [&str; 4] = ["example", "sample", "template", "dist"];
 /// A copy is as secret as its original.
 const COPIES: [&str; 6] = ["bak", "backup", "old", "orig", "save", "swp"];
 
-pub(crate) fn is_secret(name: &str) -> bool {
+/// Whether a file or a folder with this name is hidden unless it is revealed.
+pub fn is_secret(name: &str) -> bool {
     let name = name.trim_matches('#').trim_end_matches('~');
     let (stem, extension) = name.rsplit_once('.').unwrap_or((name, ""));
     let is_among =

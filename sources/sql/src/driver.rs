@@ -25,6 +25,7 @@ pub(crate) struct Demands {
     pub folder: PathBuf,
     pub ca_file: Option<PathBuf>,
     pub protected: Vec<PathBuf>,
+    pub stays: bool,
 }
 
 /// One statement to run.
@@ -85,7 +86,6 @@ impl Fault {
     }
 }
 
-/// One database, which it does not touch until it is asked to connect.
 /// What a database needs of the machine, for a server that confines itself.
 #[derive(Debug, Clone)]
 pub enum Need {
@@ -93,8 +93,8 @@ pub enum Need {
     File {
         /// Where it is.
         path: PathBuf,
-        /// Whether files are made beside it, as even reading does in WAL mode.
-        writes_folder: bool,
+        /// Whether any declared tool changes it.
+        writes: bool,
     },
     /// The network.
     Server {
@@ -103,6 +103,7 @@ pub enum Need {
     },
 }
 
+/// One database, which it does not touch until it is asked to connect.
 pub(crate) trait Driver: Send + Sync {
     /// Where it is and as whom it is used, without any password.
     fn address(&self) -> String;

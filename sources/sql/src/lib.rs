@@ -45,4 +45,4 @@ pub use driver::Need;
 pub use settings::{Database, Declared};
 pub use source::{Checked, Sql};
 #[cfg(feature = "sqlite")]
-pub use sqlite::keep_temporary_files_in;
+pub use sqlite::{has_rollback_journal, keep_temporary_files_in};

@@ -22,6 +22,7 @@ pub struct Database {
     pub(crate) folder: PathBuf,
     pub(crate) ca_file: Option<PathBuf>,
     pub(crate) protected: Vec<PathBuf>,
+    pub(crate) stays: bool,
     pub(crate) tools: BTreeMap<String, Declared>,
     /// Each with its address or template.
     pub(crate) resources: BTreeMap<String, (String, Declared)>,
@@ -64,6 +65,7 @@ impl Database {
             folder: PathBuf::new(),
             ca_file: None,
             protected: Vec::new(),
+            stays: false,
             tools: BTreeMap::new(),
             resources: BTreeMap::new(),
         }
@@ -115,6 +117,11 @@ impl Database {
     pub fn protect_file(mut self, path: impl Into<PathBuf>) -> Self {
         self.protected.push(path.into());
         self
+    }
+
+    /// Refuses calls while a link leads a SQLite file's path elsewhere than when it was opened.
+    pub fn stay_in_place(self, stays: bool) -> Self {
+        Self { stays, ..self }
     }
 
     /// Adds the tool `N_{name}`.

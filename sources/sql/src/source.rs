@@ -91,6 +91,7 @@ impl Database {
             folder: self.folder.clone(),
             ca_file: self.ca_file.clone(),
             protected: self.protected.clone(),
+            stays: self.stays,
         })
     }
 }

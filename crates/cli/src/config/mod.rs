@@ -211,9 +211,14 @@ impl Config {
 
     /// The files that it reads secrets and trust from.
     pub fn secret_files(&self) -> impl Iterator<Item = PathBuf> {
+        self.named_files().chain(self.given_file.clone())
+    }
+
+    /// Those of them that it names itself.
+    pub fn named_files(&self) -> impl Iterator<Item = PathBuf> {
         let Self { server, http, .. } = self;
         let named = [&server.env_file, &server.ca_file, &http.tls_cert, &http.tls_key];
-        named.into_iter().filter_map(|it| self.path(it)).chain(self.given_file.clone())
+        named.into_iter().filter_map(|it| self.path(it))
     }
 
     fn path(&self, written: &Option<Text>) -> Option<PathBuf> {

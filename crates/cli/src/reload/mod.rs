@@ -108,12 +108,20 @@ impl Reloader {
 
     /// With `is_asked`, it is done even if nothing seems to have changed, and descriptions are
     /// fetched again.
-    fn reload(&mut self, is_asked: bool) {
-        match self.try_to_reload(is_asked) {
+    ///
+    /// Gives the cause of a failure, which is logged unless it is the `known` one.
+    fn reload(&mut self, is_asked: bool, known: Option<&str>) -> Option<String> {
+        match self.try_to_reload(is_asked).map_err(|it| it.to_string()) {
             Ok(true) => tracing::info!("reloaded"),
             Ok(false) => {}
-            Err(failure) => tracing::error!("not reloaded, and nothing has changed: {failure}"),
+            Err(cause) => {
+                if known != Some(&cause) {
+                    tracing::error!("not reloaded, and nothing has changed: {cause}");
+                }
+                return Some(cause);
+            }
         }
+        None
     }
 
     fn try_to_reload(&mut self, is_asked: bool) -> Result<bool, Failure> {
@@ -189,7 +197,9 @@ impl Reloader {
             let has_helper =
                 self.commands.as_ref().is_some_and(|it| commands.share_helper_with(it));
             if self.listening.is_none() && !has_helper {
-                return Err(needs_restart("on stdio, what a command is run with"));
+                return Err(needs_restart(
+                    "on stdio, a change to a command's variables, or to the files that are kept from it,",
+                ));
             }
             commands.start()?;
         }

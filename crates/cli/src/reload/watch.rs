@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
@@ -19,6 +19,8 @@ use crate::sources::Sources;
 const PAUSE: Duration = Duration::from_millis(250);
 /// How long files must stay the same, so that one which is being saved is not read halfway.
 const REST: Duration = Duration::from_millis(100);
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const LATEST_RETRY: Duration = Duration::from_secs(30);
 
 /// What tells one version of each file from another.
 #[derive(Default, PartialEq)]
@@ -118,9 +120,24 @@ fn pass_hangups_to(sender: &Arc<SyncSender<()>>) -> std::io::Result<()> {
     Ok(())
 }
 
+/// An edit that was refused. It is tried again, as what it lacked may be a file that is not watched
+/// yet, or a server that is down.
+struct Refusal {
+    cause: String,
+    since: Instant,
+    wait: Duration,
+}
+
+impl Refusal {
+    fn new(cause: String) -> Self {
+        Self { cause, since: Instant::now(), wait: FIRST_RETRY }
+    }
+}
+
 fn watch(mut reloader: Reloader, signals: &Receiver<()>) {
     // The config may have been edited since it was read, so the first look counts as a change.
     let (mut tried, mut resting) = (Stamps::default(), None);
+    let mut refusal = None::<Refusal>;
     loop {
         let is_asked = match signals.recv_timeout(if resting.is_some() { REST } else { PAUSE }) {
             Ok(()) => true,
@@ -129,10 +146,15 @@ fn watch(mut reloader: Reloader, signals: &Receiver<()>) {
         };
         let now = reloader.stamps();
         if is_asked || resting.take().is_some_and(|it| it == now) {
-            reloader.reload(is_asked);
+            refusal = reloader.reload(is_asked, None).map(Refusal::new);
             (tried, resting) = (now, None);
         } else if now != tried {
             resting = Some(now);
+        } else if let Some(last) = refusal.take_if(|it| it.since.elapsed() >= it.wait) {
+            let wait = (last.wait * 2).min(LATEST_RETRY);
+            refusal = reloader
+                .reload(false, Some(&last.cause))
+                .map(|it| Refusal { wait, ..Refusal::new(it) });
         }
     }
 }

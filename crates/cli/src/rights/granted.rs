@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
-use toolweir::outbound::{Url, place};
+use toolweir::outbound::Url;
 use toolweir_api::Spec;
 use toolweir_sandbox::real_path;
 use toolweir_sql::Need;
@@ -53,7 +53,7 @@ impl Right {
         rights.extend(of_server(config, all));
         let reads =
             written.reads.iter().map(|(key, name)| Self::new(key, "reads", format!("${{{name}}}")));
-        rights.extend(reads.map(Self::only_for_pins));
+        rights.extend(reads.map(|it| Self { is_shown: true, ..it.only_for_pins() }));
         let rules = all["policy"].as_array().into_iter().flatten();
         let rules = rules.map(|it| without(it, &["message", "name"]).to_string());
         rights.push(
@@ -66,10 +66,10 @@ impl Right {
 
     /// Those that only the opened sources know.
     pub fn in_sources(sources: &Sources) -> Vec<Self> {
-        let mut rights = Vec::new();
+        let notes = Self::new("notes", "keeps", "notes").only_for_pins();
+        let mut rights = Vec::from_iter(sources.has_notes().then_some(notes));
         for api in sources.apis() {
-            rights
-                .extend(api.census().base_url.iter().map(|it| Self::new(api.name(), "calls", it)));
+            rights.extend(api.census().base_url.iter().map(|it| remote(api.name(), "calls", it)));
         }
         for database in &sources.databases {
             let name = database.name();
@@ -116,68 +116,106 @@ fn folder(name: &str, root: &Path, table: &Value) -> Vec<Right> {
 
 fn database(name: &str, table: &Value) -> Vec<Right> {
     let mut terms = without(&harmful(table), &["query", "resources", "tools", "url", "urls"]);
-    let urls = tables(&table["urls"]).map(|(tenant, url)| (tenant.as_str(), url));
-    let urls = urls
-        .chain([("", &table["url"])])
-        .map(|(tenant, url)| json!([tenant, url_options(text(url))]));
-    terms["urls"] = urls.collect();
-    let mut rights =
-        vec![Right::new(name, "has", "its settings").with_terms(terms).only_for_pins()];
+    terms["url"] = without_password(text(&table["url"])).into();
+    let mut rights = vec![settings(name, terms.clone())];
+    let mut urls = vec![terms["url"].take()];
+    for (tenant, url) in tables(&table["urls"]) {
+        urls.push(without_password(text(url)).into());
+        rights
+            .push(Right::new(name, "has a database for", tenant).with_terms(urls.last().cloned()));
+    }
     for (key, it) in tables(&table["tools"]).chain(tables(&table["resources"])) {
         rights.push(
             Right::new(name, "runs the statement", key).with_terms(harmful(it)).only_for_pins(),
         );
     }
-    let writes = tables(&table["tools"]).any(|(_, it)| it["write"] == true);
-    rights.extend(writes.then(|| Right::new(name, "changes", "its database").with_terms(name)));
+    if tables(&table["tools"]).any(|(_, it)| it["write"] == true) {
+        let changes = |url| Right::new(name, "changes", "its database").with_terms(url);
+        rights.extend(urls.into_iter().map(changes));
+    }
     rights
 }
 
-/// A URL's options, such as whether its server is verified. A digest of a password could be
-/// searched for, so those that may hold one are left out.
-fn url_options(url: &str) -> Vec<&str> {
-    let query = url.rsplit('@').next().and_then(|it| it.split_once('?')).map(|it| it.1);
-    let options = query.into_iter().flat_map(|it| it.split('&'));
-    options.filter(|it| it.contains('=') && !it.to_lowercase().contains("pass")).collect()
+fn settings(name: &str, terms: Value) -> Right {
+    let keys =
+        Vec::from_iter(tables(&terms).filter(|(_, it)| !it.is_null()).map(|(key, _)| &**key));
+    Right::new(name, "has its settings", format!("({})", keys.join(", ")))
+        .with_terms(terms)
+        .only_for_pins()
+}
+
+/// A password is rotated, and a digest of one could be searched for.
+fn without_password(url: &str) -> String {
+    let (scheme, rest) = url.trim().split_once("://").unwrap_or(("", url));
+    let signed = rest.split_once('@').filter(|(user, _)| !scheme.is_empty() && !user.contains('?'));
+    let (user, rest) =
+        signed.map_or(("", rest), |(user, rest)| (user.split(':').next().unwrap_or(user), rest));
+    let (place, query) = rest.split_once('?').unwrap_or((rest, ""));
+    let is_password =
+        |option: &&str| ["password=", "sslpassword="].iter().any(|it| option.starts_with(it));
+    format!(
+        "{scheme}://{user}@{place}?{}",
+        Vec::from_iter(query.split('&').filter(|it| !is_password(it))).join("&")
+    )
 }
 
 fn api(config: &Config, name: &str, table: &Value, raw: &Value) -> Vec<Right> {
-    let elsewhere = ["auth", "base_url", "endpoints", "headers", "spec", "tenants", "write"];
+    let elsewhere =
+        ["auth", "base_url", "endpoints", "exclude", "headers", "spec", "tenants", "write"];
     let mut terms = without(&harmful(table), &elsewhere);
     terms["headers"] = raw["headers"].clone();
-    let mut rights =
-        vec![Right::new(name, "has", "its settings").with_terms(terms).only_for_pins()];
+    terms["auth"] = without_secrets(&table["auth"]);
+    let mut rights = vec![settings(name, terms).restricted(texts(&table["exclude"]))];
     let spec = table["spec"].as_str().map(|it| config::spec(it.as_ref(), &config.resolve("")));
     rights.extend(spec.map(|it| description(name, it)));
+    for (tenant, it) in tables(&table["tenants"]) {
+        let right = Right::new(name, "has a credential for", tenant);
+        rights.push(right.with_terms(without_secrets(&it["auth"])).only_for_pins());
+    }
     for signed_in in tables(&table["tenants"]).map(|(_, it)| it).chain([table]) {
         let url = signed_in["auth"]["oauth"]["token_url"].as_str();
-        rights.extend(url.map(|it| Right::new(name, "signs in at", address(it))));
+        rights.extend(url.map(|it| remote(name, "signs in at", it)));
     }
     for (key, it) in tables(&table["endpoints"]) {
         rights.push(
             Right::new(name, "has the endpoint", key).with_terms(harmful(it)).only_for_pins(),
         );
     }
-    let writes = table["write"] == true;
+    // Its name ties these to the address that it calls.
+    let reads =
+        texts(&table["reads"]).into_iter().map(|it| Right::new(name, "takes for a read", it));
+    let writes =
+        (table["write"] == true).then(|| Right::new(name, "changes", "what its API holds"));
+    rights.extend(reads.chain(writes).map(|it| it.with_terms(name)));
     rights
-        .extend(writes.then(|| Right::new(name, "changes", "what its API holds").with_terms(name)));
-    rights
+}
+
+/// How an API is signed in to: the names of its headers and its scopes, but not its keys.
+fn without_secrets(auth: &Value) -> Value {
+    let shape = |(kind, it): (&String, &Value)| match kind.as_str() {
+        "basic" | "oauth" => (kind.clone(), without(it, &["client_secret", "password"])),
+        _ => (kind.clone(), tables(it).map(|(name, _)| name.as_str()).collect()),
+    };
+    auth.as_object().map(|it| it.iter().map(shape).collect::<Value>()).unwrap_or_default()
 }
 
 fn description(name: &str, spec: Spec) -> Right {
     match spec {
         Spec::File(path) => Right::on_path(name, "reads", &path),
-        Spec::Url(url) => Right::new(name, "fetches", address(&url)),
+        Spec::Url(url) => remote(name, "fetches", &url),
     }
 }
 
-/// One that is no URL is refused by its source.
-fn address(url: &str) -> String {
-    Url::parse(url.trim()).map_or_else(|_| "no valid URL".into(), |it| place(&it))
+/// Only the origin is shown, as some APIs take their token in the path. The name counts, since
+/// each source has its own credential. What is no URL is refused by its source.
+fn remote(name: &str, verb: &'static str, url: &str) -> Right {
+    let url = Url::parse(url.trim()).ok();
+    let origin = url.as_ref().map_or("no valid URL".into(), |it| it.origin().ascii_serialization());
+    Right::new(name, verb, origin).with_terms(json!([name, url.as_ref().map(Url::path)]))
 }
 
 fn command(config: &Config, name: &str, table: &Value, raw: &Value) -> Right {
-    let mut terms = harmful(table);
+    let mut terms = without(&harmful(table), &["hidden_paths"]);
     // Its values may be secrets, which are rotated.
     terms["env"] = raw["env"].clone();
     terms["cwd"] = table["cwd"].as_str().unwrap_or(".").into();
@@ -191,7 +229,7 @@ fn command(config: &Config, name: &str, table: &Value, raw: &Value) -> Right {
     let is_offline = matches!(table["network"], Value::Null | Value::Bool(false));
     about.extend((!is_offline).then_some(", with the network"));
     about.extend((table["sandbox"] == false).then_some(", with no sandbox"));
-    Right::new(name, "runs", about).with_terms(terms)
+    Right::new(name, "runs", about).with_terms(terms).restricted(texts(&table["hidden_paths"]))
 }
 
 fn of_server(config: &Config, all: &Value) -> Vec<Right> {
@@ -200,7 +238,18 @@ fn of_server(config: &Config, all: &Value) -> Vec<Right> {
     };
     let (server, audit) = (&all["server"], &all["audit"]["path"]);
     let store = config.names_store().then(|| config.store(|| Ok("".into())).ok()).flatten();
+    // Sources hide these only while the config names them.
+    let stored = store.as_ref().and_then(|it| it.file.clone());
+    let own = config.named_files().chain(stored).chain(audit.as_str().map(|it| config.resolve(it)));
+    let own = own.map(|it| real_path(&it).display().to_string());
+    let kept = without(&all["audit"], &["path"]);
     [
+        Some(
+            Right::new("the server", "shows", "all but its own files")
+                .restricted(own)
+                .only_for_pins(),
+        ),
+        tables(&kept).next().map(|_| settings("audit", kept.clone())),
         file("server.env_file", "reads", &server["env_file"]).map(|it| it.with_terms("variables")),
         file("server.ca_file", "trusts", &server["ca_file"]),
         file("audit.path", "writes", audit)
@@ -241,7 +290,9 @@ fn without(table: &Value, keys: &[&str]) -> Value {
 }
 
 fn harmful(table: &Value) -> Value {
-    let mut table = without(table, &HARMLESS);
+    let is_default = |key: &&str| table[key] == false;
+    let defaults = ["network", "shared", "write"].into_iter().filter(is_default);
+    let mut table = without(table, &Vec::from_iter(defaults.chain(HARMLESS)));
     let params = table.get_mut("params").and_then(Value::as_object_mut);
     params.into_iter().flatten().for_each(|(_, it)| *it = without(it, &["description", "title"]));
     table

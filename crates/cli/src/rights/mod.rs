@@ -27,6 +27,8 @@ pub struct Right {
     /// Whether it is about the machine: a folder, a program or an address. The others are about
     /// what callers may do there, which a reload may change but a pin holds to.
     is_reach: bool,
+    /// Whether `install` lists it.
+    pub is_shown: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -54,6 +56,7 @@ impl Right {
             terms: Value::Null,
             restrictions: BTreeSet::new(),
             is_reach: true,
+            is_shown: true,
         }
     }
 
@@ -70,11 +73,7 @@ impl Right {
     }
 
     fn only_for_pins(self) -> Self {
-        Self { is_reach: false, ..self }
-    }
-
-    pub fn is_reach(&self) -> bool {
-        self.is_reach
+        Self { is_reach: false, is_shown: false, ..self }
     }
 
     fn covers(&self, other: &Self) -> bool {

@@ -214,3 +214,30 @@ fn without_a_terminal_a_confirmation_takes_the_flag_and_nothing_less() {
     let notes = user.run(&["call", "notes_list"]).json()["notes"].take();
     assert_eq!((notes.as_array().unwrap().len(), &notes[0]["title"]), (1, &json!("agreed")));
 }
+
+#[test]
+fn a_failure_is_json_too_and_a_config_that_was_not_named_is_pointed_out() {
+    let user = User::new();
+    for args in [
+        &["list", "--config", "absent"][..],
+        &["call", "absent"],
+        &["explain", "notes_get", "--as", "{"],
+        &["audit", "--file", "absent"],
+        &["install", "cursor", "--files", "absent"],
+    ] {
+        let ran = user.run(&[args, &["--json"]].concat());
+        let report: serde_json::Value = serde_json::from_str(&ran.stdout).unwrap();
+        assert!(ran.status != 0 && !report["error"].is_null(), "{args:?}");
+    }
+    user.write("toolweir.toml", "");
+    assert!(user.run(&["check"]).stderr.contains("add --config toolweir.toml"));
+}
+
+#[test]
+fn items_of_an_untyped_list_are_read_as_json_where_they_can_be() {
+    let user = crate::sql::with_shop(User::new());
+    let sql = "sql=select typeof(?), typeof(?), typeof(?)";
+    let args =
+        ["call", "--sql", "shop.db", "sql_query", sql, "params=1", "params=007", r#"params="1""#];
+    assert_eq!(user.run(&args).json()["rows"], serde_json::json!([["integer", "text", "text"]]));
+}

@@ -121,7 +121,9 @@ fn each_server_name_has_its_own_state_and_paths_are_relative_to_the_file() {
 fn a_config_in_the_working_folder_is_never_read_unasked() {
     let user = User::new();
     user.write("toolweir.toml", "server.name = \"planted\"");
-    assert_eq!(user.run(&["check", "--json"]).json()["server"], "toolweir");
+    let report: serde_json::Value =
+        serde_json::from_str(&user.run(&["check", "--json"]).stdout).unwrap();
+    assert_eq!(report["server"], "toolweir");
 }
 
 #[test]

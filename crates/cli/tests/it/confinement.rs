@@ -40,6 +40,7 @@ fn rights_follow_from_the_config() {
         ("files.a.root = 'code/book'", &["code"], &[state], false),
         ("sql.a.url = 'data/plain.db'", &["data"], &[state], false),
         ("sql.a.url = 'data/wal.db'", &[], &[state, "data"], false),
+        ("sql.a.url = 'data/mistyped.db'", &["data"], &[state], false),
         ("audit.path = 'logs/audit.jsonl'", &[], &[state, "logs"], false),
         ("commands.a = { argv = ['true'], network = true }", &[], &[state], false),
         ("auth.issuer = 'http://localhost'", &[], &[state], false),

@@ -132,3 +132,18 @@ fn prompts_and_skills_follow_their_files_which_no_tool_can_write() {
         prompt["result"]["messages"][0]["content"]["text"] == "Goodbye"
     });
 }
+
+#[test]
+fn hosts_settings_and_served_databases_are_not_served_as_files() {
+    let user = crate::sql::with_shop(User::new());
+    for name in [".mcp.json", ".cursor/mcp.json", ".codex/config.toml", ".npmrc", "shown.txt"] {
+        user.write(name, "Corner Cafe");
+    }
+    let listed =
+        user.run(&["call", "files_list", "glob=**", "--files", ".", "--sql", "shop.db"]).ok();
+    assert!(listed.contains("shown.txt"));
+    assert!(
+        !["mcp.json", "config.toml", "npmrc", "shop.db"].iter().any(|it| listed.contains(it)),
+        "{listed}"
+    );
+}

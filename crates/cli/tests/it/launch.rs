@@ -16,6 +16,8 @@ files.docs = { root = "docs", exclude = ["private/"] }
 sql.shop = { url = "shop.db", tools.count.sql = "select count(*) from orders" }
 api.billing = { spec = "billing.yaml", auth.bearer = "${TOKEN}", exclude = ["tag:admin"] }
 commands.test = { argv = ["true"], description = "Tests." }
+sql.tenants.urls.acme = "postgres://app@127.0.0.1:1/acme?password=a"
+server.env_file = 'local.vars'
 
 [[policy]]
 match = "docs_read"
@@ -44,6 +46,7 @@ fn installed_project() -> (User, Value) {
         user.write(file, "text");
     }
     user.write("billing.yaml", BILLING.replace("billing.example.com", "127.0.0.1:1"));
+    user.write("local.vars", "");
     user.write("config.toml", INSTALLED);
     let mut command = user.command(&[&["install", "cursor", "--json"], &CONFIG[..]].concat());
     let entry = install(command.env("TOKEN", SECRET).env("PATH", std::env::var("PATH").unwrap()));
@@ -65,7 +68,7 @@ fn a_config_that_grants_more_than_was_installed_is_refused() {
             "files.twin = { root = 'docs', exclude = 'private/' }\nfiles.docs",
             "twin reads",
         ),
-        ("shop.db", "other.db", "shop opens"),
+        ("shop.db", "other.db", "shop has its settings (url)"),
         (r#""shop.db""#, r#""shop.db", query = true"#, "shop runs any query"),
         (r#", tools.count.sql = "select count(*) from orders""#, "", "shop runs any query"),
         ("count(*)", "*", "shop runs the statement count"),
@@ -80,6 +83,12 @@ fn a_config_that_grants_more_than_was_installed_is_refused() {
         (r#"["true"]"#, r#"["true"], env = ["TOKEN"]"#, "reads ${TOKEN}"),
         (r#"require = "true""#, r#"require = "1 == 1""#, "[[policy]]"),
         ("files.docs", "audit.path = 'docs/log'\nfiles.docs", "audit.path writes"),
+        ("auth.bearer", "auth.header.Sudo = 'root', auth.bearer", "billing has its settings"),
+        ("files.docs", "notes = {}\nfiles.docs", "notes keeps notes"),
+        ("files.docs", "audit.keep = 1\nfiles.docs", "audit has its settings (keep)"),
+        ("server.env_file = 'local.vars'", "", "all but its own files"),
+        ("acme?password=a", "payroll?password=a", "tenants has a database for acme"),
+        ("password=a", "password=a&options=-cx.pass%3D1", "tenants has a database for acme"),
         ("files.docs", "server.confine = false\nfiles.docs", "server.confine"),
     ] {
         assert!(INSTALLED.contains(old), "{old}");
@@ -98,6 +107,9 @@ fn a_config_that_grants_no_more_still_starts() {
         ("Tests.\"", "Other words.\", timeout = '5m'"),
         (r#""docs""#, r#""./other/../docs/""#),
         (r#"["private/"]"#, r#"["*.key", "private/"]"#),
+        ("password=a", "password=b"),
+        (r#"["tag:admin"]"#, r#"["tag:admin", "refund"], shared = false"#),
+        (r#"["true"]"#, r#"["true"], hidden_paths = "other""#),
         ("commands.test", "# commands.test"),
         ("files.docs", "server.instructions = 'Hello.'\nlimits.rate = '5/s'\nfiles.docs"),
         ("[[policy]]", "[[policy]]\nmatch = 'test'\nconfirm = true\n[[policy]]\nname = 'named'"),
@@ -114,7 +126,7 @@ fn files_that_a_checkout_brings_cannot_move_a_root_or_an_api() {
     let (user, entry) = installed_project();
     let described = std::fs::read_to_string(user.home().join("billing.yaml")).unwrap();
     user.write("billing.yaml", described.replace("127.0.0.1:1", "127.0.0.1:2"));
-    Ran::of(&mut launched(&entry)).fails(2, "billing calls https://127.0.0.1:2/v1");
+    Ran::of(&mut launched(&entry)).fails(2, "billing calls https://127.0.0.1:2");
     user.write("billing.yaml", described);
     std::fs::remove_dir_all(user.home().join("docs")).unwrap();
     std::os::unix::fs::symlink("other", user.home().join("docs")).unwrap();
@@ -145,9 +157,9 @@ fn a_pin_from_an_earlier_release_still_fits() {
                   sql.s = { url = 'postgres://u:pw@127.0.0.1:1/d?sslmode=require', tools.t.sql = 'select 1' }\n\
                   policy = [{ match = 'a_b', confirm = true }]";
     let user = User::new();
-    let pin = "08646b7442c0575ebbea2797,8ae21ab1d9665e70f25f8504,9d1a84e66c63b7de42f17055,\
-               a95b3e4cfac90a093f1223fd:f8bcd97614b125f622c525e8,def133c8b5a7f6a0191647d6,\
-               ebfaa6e660d3241ee60209f4,ecb2c97455ab8da46ef7a202,fff2a3bfc5b2577db12ea948";
+    let pin = "2f990ba06444fca45e546b6e,51af883cd767d5d7b155f7b8,87c84f412c8d13e3008eb839,\
+               8ae21ab1d9665e70f25f8504,91809f7ee028b345a55b9801,9d1a84e66c63b7de42f17055,\
+               a95b3e4cfac90a093f1223fd:f8bcd97614b125f622c525e8,ecb2c97455ab8da46ef7a202,fff2a3bfc5b2577db12ea948";
     user.run_config(config, &["list", "--pin", pin]).ok();
     user.run_config(config, &["list", "--pin", "abc"]).fails(2, "it is damaged");
 }
@@ -214,4 +226,38 @@ fn a_program_that_runs_from_a_package_cache_is_kept_elsewhere() {
     std::fs::remove_dir_all(user.home().join(".npm")).unwrap();
     let (_running, mut link) = User::connect(&mut launched(&entry));
     assert!(text(&link.ask(&call(1, "notes_list", json!({})))).contains("notes"));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_running_server_does_not_follow_a_link_that_a_checkout_brings() {
+    let (user, entry) = installed_project();
+    user.write(".git/config", "token");
+    let (_running, mut link) = User::connect(&mut launched(&entry));
+    let calls = [call(1, "docs_read", json!({ "path": "a.md" })), call(2, "shop_count", json!({}))];
+    assert!(calls.iter().all(|it| link.ask(it)["result"]["isError"] != true));
+    for (name, moved) in [("docs", "moved"), ("shop.db", "moved.db")] {
+        std::fs::rename(user.home().join(name), user.home().join("was")).unwrap();
+        Ran::of(Command::new("cp").args(["-R", "was", moved]).current_dir(user.home())).ok();
+        std::fs::rename(user.home().join("was"), user.home().join(format!("{name}-was"))).unwrap();
+        std::os::unix::fs::symlink(moved, user.home().join(name)).unwrap();
+    }
+    for reply in calls.iter().map(|it| link.ask(it)) {
+        assert!(text(&reply).contains("a link now leads it elsewhere"), "{reply}");
+    }
+}
+
+#[test]
+fn two_projects_with_one_name_get_a_state_folder_each_and_see_which_variables_are_read() {
+    let user = User::new();
+    let states = ["one/app", "two/app", "one/app", "two/app"].map(|project| {
+        let config = "server = { name = 'app', instructions = '${HOME}' }";
+        let folder = user.write(&format!("{project}/toolweir.toml"), config).with_file_name("");
+        let mut command =
+            user.command(&["install", "cursor", "--json", "--config", "toolweir.toml"]);
+        let report = Ran::of(command.current_dir(folder)).json();
+        assert_eq!(report["rights"], json!(["server.instructions reads ${HOME}"]));
+        report["state"].as_str().unwrap().to_owned()
+    });
+    assert!(states[0].ends_with("app") && states[0] != states[1] && states[..2] == states[2..]);
 }

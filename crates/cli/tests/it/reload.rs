@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use serde_json::{Value, json};
 use toolweir_testkit::{
-    Answer, Certificates, Http, Link, Mock, Stdio, bare, call, eventually, initialize, request,
-    text,
+    Answer, CAPABILITIES, Certificates, Http, Link, Mock, Stdio, bare, call, eventually,
+    initialize, request, text,
 };
 
 use crate::api::BILLING;
@@ -173,6 +173,47 @@ fn on_stdio_rights_can_narrow_and_come_back_but_never_widen() {
     assert!(text(&link.ask(&call(1, "shop_count", json!({})))).contains("[[4]]"));
     served.apply("config.toml", &start);
     assert_eq!(tools(&mut link), before);
+}
+
+#[test]
+fn on_stdio_a_right_to_write_cannot_move_to_another_database() {
+    let config = |scratch| {
+        format!(
+            "sql.prod.url = 'shop.db'\n\
+             sql.scratch = {{ url = '{scratch}', tools.t = {{ sql = 'delete from orders', write = true }} }}"
+        )
+    };
+    let user = Served::user(&config("copy.db"));
+    std::fs::copy(user.home().join("shop.db"), user.home().join("copy.db")).unwrap();
+    let (mut served, _link) = Served::on_stdio(user);
+    served.refuse(&config("shop.db"), "scratch changes its database");
+}
+
+#[test]
+fn a_refused_edit_is_applied_once_the_file_that_it_lacked_is_there() {
+    let (mut served, mut link) = Served::on_http(Served::user(DOCS));
+    served.refuse("files.docs.root = 'later'", "later");
+    served.user.write("later/a.md", "found");
+    assert!(served.outcome().ends_with("INFO reloaded\n"));
+    assert_eq!(read(&mut link, "docs_read"), "found");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_command_outlasts_other_sources_and_its_task_can_be_stopped_once_it_is_gone() {
+    let command = "commands.wait = { argv = ['sleep', '600'], task = true }\n";
+    let start = format!("{DOCS}{command}sql.shop.url = 'shop.db'\nprompts.team.dir = 'other'");
+    let (mut served, mut link) = Served::on_stdio(Served::user(&start));
+    let meta = json!({ CAPABILITIES: { "extensions": { "io.modelcontextprotocol/tasks": {} } } });
+    let task = link.ask(&request(1, "tools/call", json!({ "name": "wait", "_meta": meta })));
+    let named = json!({ "taskId": task["result"]["taskId"], "_meta": meta });
+    served.apply("config.toml", &format!("{DOCS}{command}"));
+    served.apply("config.toml", DOCS);
+    assert!(link.ask(&request(2, "tasks/cancel", named.clone()))["result"].is_object());
+    served.apply("config.toml", &start);
+    eventually(|| {
+        link.ask(&request(3, "tasks/get", named.clone()))["result"]["status"] == "cancelled"
+    });
 }
 
 #[test]

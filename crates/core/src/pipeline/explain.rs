@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use toolweir_protocol::json::{Document, JsonRef, MAX_DEPTH};
-use toolweir_protocol::{Message, Method};
+use toolweir_protocol::{Message, Method, RpcError};
 
 use super::invoke::Subject;
 use super::{Job, Mode, Peer, canonical_target};
@@ -121,9 +121,12 @@ impl Engine {
         let json = format!(
             r#"{{"jsonrpc":"2.0","id":0,"method":"{method}","params":{{"name":{quoted},"arguments":{arguments}}}}}"#
         );
-        let message = Message::parse(json.into(), self.limits().depth);
-        let message =
-            report.passes(Stage::Arguments, message.map_err(|it| ToolError::rpc(it.error)))?;
+        let limits = self.limits();
+        let message = match json.len() > limits.request {
+            true => Err(RpcError::too_large(limits.request)),
+            false => Message::parse(json.into(), limits.depth).map_err(|it| it.error),
+        };
+        let message = report.passes(Stage::Arguments, message.map_err(ToolError::rpc))?;
         let object = object.map(|it| Document::parse(it.get().to_owned().into(), MAX_DEPTH));
         let object = object.transpose().map_err(|it| ToolError::new(format!("The object is {it}")));
         let object = report.passes(Stage::Rule, object)?;

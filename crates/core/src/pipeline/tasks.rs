@@ -35,8 +35,14 @@ impl Job<'_> {
         let tool =
             catalog.tools.get(&record.tool).filter(|it| *it.access.backend == record.backend);
         let arguments = Document::parse(record.arguments.get().to_owned().into(), MAX_DEPTH).ok();
-        let (tool, arguments) = tool.zip(arguments).ok_or_else(not_found)?;
-        self.readmit(&tool.item.operation, arguments.root(), record.clearance).await?;
+        match tool.zip(arguments) {
+            Some((tool, arguments)) => {
+                self.readmit(&tool.item.operation, arguments.root(), record.clearance).await?
+            }
+            // A reload has taken its tool away. Its owner can still stop it.
+            None if request.method == Method::CancelTask && engine.is_reloadable() => {}
+            None => return Err(not_found()),
+        }
 
         match request.method {
             Method::GetTask => return Ok(Outcome::Task(Box::new(record.task))),

@@ -97,7 +97,7 @@ impl Launcher {
     }
 
     pub fn place_of(&self, recipe: &Recipe) -> Option<usize> {
-        self.recipes.iter().position(|it| it == recipe)
+        self.recipes.iter().position(|it| it.stands_for(recipe))
     }
 
     pub fn start(&self) -> std::io::Result<()> {

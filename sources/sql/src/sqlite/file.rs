@@ -219,9 +219,11 @@ pub(super) fn refuse_own(path: &Path, own: &[PathBuf]) -> Result<(), String> {
     if own.iter().any(|it| real(it) == path) { Err(OWN_FILE.into()) } else { Ok(()) }
 }
 
-/// Whether a database is there, and is not in WAL mode. This must not be asked while it is open, as
+/// Whether a SQLite file is there, and is not in WAL mode, in which even reading makes files beside it.
+///
+/// This must not be asked while it is open, as
 /// closing any descriptor of a file drops the process's locks on it.
-pub(super) fn has_rollback_journal(path: &Path) -> bool {
+pub fn has_rollback_journal(path: &Path) -> bool {
     const READ_VERSION: usize = 19;
     let mut header = [0; READ_VERSION + 1];
     path.is_file()

@@ -14,8 +14,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-pub use file::keep_temporary_files_in;
 use file::{Handle, Watch};
+pub use file::{has_rollback_journal, keep_temporary_files_in};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
@@ -36,6 +36,8 @@ pub(crate) struct Sqlite(Arc<Place>);
 
 struct Place {
     path: PathBuf,
+    /// Where it must stay, without links, if it must.
+    real: Option<PathBuf>,
     demands: Demands,
     hasher: RandomState,
     quick: Mutex<HashSet<u64>>,
@@ -70,8 +72,15 @@ impl Sqlite {
         }
         let path = std::path::absolute(demands.folder.join(path)).map_err(|it| it.to_string())?;
         file::refuse_own(&path, &demands.protected)?;
+        let real = demands.stays.then(|| path.canonicalize().unwrap_or_else(|_| path.clone()));
         let (hasher, quick) = Default::default();
-        Ok(Self(Arc::new(Place { path, demands: demands.clone(), hasher, quick })))
+        Ok(Self(Arc::new(Place { path, real, demands: demands.clone(), hasher, quick })))
+    }
+}
+
+impl Place {
+    fn has_moved(&self) -> bool {
+        self.real.as_ref().is_some_and(|real| self.path.canonicalize().is_ok_and(|it| it != *real))
     }
 }
 
@@ -82,10 +91,7 @@ impl Driver for Sqlite {
 
     fn need(&self) -> Need {
         let Place { path, demands, .. } = &*self.0;
-        Need::File {
-            path: path.clone(),
-            writes_folder: demands.writes || !file::has_rollback_journal(path),
-        }
+        Need::File { path: path.clone(), writes: demands.writes }
     }
 
     fn catalog(&self) -> &'static Catalog {
@@ -121,6 +127,9 @@ impl Session {
             let slot = if write { &mut handles.writer } else { &mut handles.reader };
             let result = match slot {
                 Some(handle) => work(handle),
+                None if place.has_moved() => {
+                    Err(Fault::Down("a link now leads it elsewhere".into()))
+                }
                 None => Handle::open(&place.path, write, &place.demands, watch)
                     .and_then(|it| work(slot.insert(it))),
             };

@@ -62,6 +62,9 @@ impl Place {
             return Ok(file);
         }
         let flags = args::Sources { config, state_dir, env_file, ..Default::default() };
+        if flags.state_dir.is_none() {
+            flags.warn_of_unnamed_config();
+        }
         setup::audit_file(&flags)?.ok_or_else(|| {
             Failure::usage(
                 "this server writes its audit log to standard error; \

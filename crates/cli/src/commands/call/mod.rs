@@ -39,7 +39,7 @@ pub struct Args {
     /// Arguments as a JSON object, or - to read one from standard input. NAME=VALUE adds to it
     #[arg(long, value_name = "JSON")]
     pub args: Option<String>,
-    /// Print the whole MCP result as JSON
+    /// Print the whole result as JSON
     #[arg(long)]
     pub json: bool,
 }
@@ -153,10 +153,24 @@ pub fn arguments(call: &Args, schema: &Value) -> Result<Arguments, Failure> {
         grouped.entry(name).or_default().push(value);
     }
     for (name, values) in grouped {
-        let is_list = schema["properties"][name]["type"] == "array";
+        let listed = &schema["properties"][name];
+        let is_list = listed["type"] == "array";
         let value = match values[..] {
             [one] if !is_list || serde_json::from_str::<Vec<&RawValue>>(one).is_ok() => {
                 to_raw_value(one)
+            }
+            // Where any item will do, repair has nothing to go by, and "1" is not 1 to a database.
+            _ if is_list
+                && !listed["items"]["type"].is_string()
+                && listed["items"]["enum"].is_null() =>
+            {
+                let typed =
+                    |text: &&str| serde_json::from_str(text).or_else(|_| to_raw_value(text));
+                values
+                    .iter()
+                    .map(typed)
+                    .collect::<Result<Vec<Box<RawValue>>, _>>()
+                    .and_then(|it| to_raw_value(&it))
             }
             _ if is_list => to_raw_value(&values),
             _ => return Err(Failure::usage(format!("{name} is given twice, but is not a list"))),

@@ -8,7 +8,7 @@ mod sources;
 
 use std::collections::BTreeMap;
 
-use report::{Refusal, Report, Source};
+use report::{Report, Source};
 
 use crate::{Failure, Setup, args, print};
 
@@ -23,13 +23,6 @@ pub struct Args {
     /// Try nothing that is remote: no API, issuer or database server
     #[arg(long)]
     pub offline: bool,
-}
-
-/// Schemas and rules need no step of their own: a server with a bad one does not build.
-pub fn configured(setup: Result<Setup, Failure>, args: Args) -> Result<Setup, Failure> {
-    let refusal = setup.as_ref().err().filter(|_| args.json).and_then(Refusal::of);
-    refusal.iter().try_for_each(print::json)?;
-    setup
 }
 
 pub async fn run(setup: &Setup, flags: &args::Sources, args: Args) -> Result<(), Failure> {

@@ -8,18 +8,7 @@ use toolweir_prompts::Problem;
 
 use super::NO_BASE_URL;
 use super::rights::Rights;
-use crate::Failure;
-use crate::config::Mistake;
 use crate::confinement::Confinement;
-
-/// Why there is no report.
-#[derive(Serialize)]
-pub struct Refusal<'a> {
-    ok: bool,
-    error: String,
-    #[serde(flatten)]
-    mistake: Option<&'a Mistake>,
-}
 
 #[derive(Serialize)]
 pub struct Report<'a> {
@@ -79,17 +68,6 @@ pub struct Tool {
     pub name: String,
     pub effect: bool,
     pub tokens: usize,
-}
-
-impl<'a> Refusal<'a> {
-    pub fn of(failure: &'a Failure) -> Option<Self> {
-        let (error, mistake) = match failure {
-            Failure::Config(mistake) => (mistake.to_string(), Some(&**mistake)),
-            Failure::Usage(error) | Failure::Failed(error) => (error.clone(), None),
-            Failure::Reported | Failure::OutputClosed => return None,
-        };
-        Some(Self { ok: false, error, mistake })
-    }
 }
 
 impl Place {

@@ -1,13 +1,14 @@
 //! A project's test commands. None is run here, so each is on only where its files show that it
 //! has all it needs in the sandbox.
 
+use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use toolweir_sandbox::{SYSTEM_FOLDERS, real_path};
 
-use super::table::Table;
+use super::table::{Table, string};
 
 const LARGEST_MANIFEST: u64 = 8 << 20;
 
@@ -43,7 +44,18 @@ pub fn tables(folder: &Path) -> Vec<Table> {
     if let [only] = &mut tables[..] {
         only.name = "test".into();
     }
-    tables.into_iter().map(|it| it.toml(r#"timeout = "10m""#).unless(lack_of_sandbox())).collect()
+    let finished = |it: Table| it.hiding(secret_files(folder)).toml(r#"timeout = "10m""#);
+    tables.into_iter().map(|it| finished(it).unless(lack_of_sandbox())).collect()
+}
+
+/// Those at the top, as TOML strings. npm cannot do without its settings.
+fn secret_files(folder: &Path) -> BTreeSet<String> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let files = entries.filter(|it| it.file_type().is_ok_and(|it| it.is_file()));
+    let names = files.filter_map(|it| it.file_name().into_string().ok());
+    let secrets =
+        names.filter(|it| toolweir_files::is_secret(it) && ![".git", ".npmrc"].contains(&&**it));
+    secrets.map(|it| string(&format!("./{it}"))).collect()
 }
 
 impl Project<'_> {
@@ -57,11 +69,13 @@ impl Project<'_> {
             params.filter = {{ type = "string", required = false }}
             env = ["HOME", "CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN"]
             read_paths = ["{0}", "{1}"]
-            hidden_paths = ["{0}/credentials", "{0}/credentials.toml"]
             write_paths = ["target", "Cargo.lock"]
             concurrency = 1"#,
             cargo.written, rustup.written,
         ));
+        let table = table.hiding(
+            ["credentials", "credentials.toml"].map(|it| format!("\"{}/{it}\"", cargo.written)),
+        );
         let lock = self.text("Cargo.lock").and_then(|it| toml::from_str::<Value>(&it).ok());
         let is_built = self.0.join("target").join("debug").is_dir();
         let is_fetched = lock.is_some_and(|it| is_built || has_crates(&it, &cargo.path));

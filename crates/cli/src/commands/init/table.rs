@@ -14,6 +14,8 @@ pub struct Table {
     #[serde(skip)]
     lines: Vec<String>,
     #[serde(skip)]
+    hidden: Vec<String>,
+    #[serde(skip)]
     about: &'static str,
 }
 
@@ -26,6 +28,7 @@ impl Table {
             found: found.into(),
             obstacle: None,
             lines: Vec::new(),
+            hidden: Vec::new(),
             about,
         }
     }
@@ -46,6 +49,12 @@ impl Table {
         self.text(key, &format!("{}{path}", if is_misread { "./" } else { "" }))
     }
 
+    /// Adds TOML strings to a command's `hidden_paths`.
+    pub fn hiding(mut self, paths: impl IntoIterator<Item = String>) -> Self {
+        self.hidden.extend(paths);
+        self
+    }
+
     /// The first obstacle is the one that is given.
     pub fn unless(self, obstacle: Option<impl Into<String>>) -> Self {
         let one_line = |it: String| it.replace(char::is_control, " ");
@@ -55,7 +64,13 @@ impl Table {
     pub fn render(&self) -> String {
         let header = format!("[{}.{}]", self.kind, self.name);
         let off = if self.obstacle.is_some() { "# " } else { "" };
-        let lines = [&header].into_iter().chain(&self.lines).map(|it| format!("{off}{it}\n"));
+        let hidden = (!self.hidden.is_empty())
+            .then(|| format!("hidden_paths = [{}]", self.hidden.join(", ")));
+        let lines = [&header]
+            .into_iter()
+            .chain(&self.lines)
+            .chain(&hidden)
+            .map(|it| format!("{off}{it}\n"));
         let obstacle = self.obstacle.iter().map(|it| format!("# Off: {it}.\n"));
         format!("# {}\n{}", self.about, String::from_iter(obstacle.chain(lines)))
     }

@@ -245,9 +245,7 @@ impl Install<'_> {
 
 /// Serving notes would surprise, and reading the file would let a cloned project choose the rights.
 fn refuse_unnamed_config(flags: &args::Sources) -> Result<(), Failure> {
-    let args::Sources { config, notes, files, repo, sql, openapi, prompts, skills, .. } = flags;
-    let names_path = [config, files, repo, openapi, prompts, skills].iter().any(|it| it.is_some());
-    if names_path || *notes || sql.is_some() || !Path::new(CONFIG_FILE).exists() {
+    if !flags.pass_over_config() {
         return Ok(());
     }
     let typed = std::env::args_os().skip(1).map(|it| shell_word(&it.to_string_lossy()));
