@@ -9,17 +9,17 @@ use hyper::body::Incoming;
 use hyper::service::{Service, service_fn};
 use hyper::{Request, Uri};
 use hyper_util::service::TowerToHyperService;
-use tower_mcp::{CallToolResult, HttpTransport, McpRouter, SyncStdioTransport, Tool, ToolBuilder};
+use tower_mcp::{CallToolResult, HttpTransport, McpRouter, StdioTransport, Tool, ToolBuilder};
 
 use crate::host::Outcome;
 use crate::tools::{Echo, Kind, Order, Receipt};
 
 fn main() -> Outcome {
-    host::run(serve_stdio, serve_http)
+    host::run(|| host::block_on(serve_stdio()), serve_http)
 }
 
-fn serve_stdio() -> Outcome {
-    Ok(SyncStdioTransport::new(router()).run_blocking()?)
+async fn serve_stdio() -> Outcome {
+    Ok(StdioTransport::without_server_notifications(router()).run().await?)
 }
 
 async fn serve_http(address: &str) -> Outcome {
