@@ -37,7 +37,7 @@ jobs:
       - &rust
         run: rustup toolchain install "$RUST_VERSION" --profile minimal && rustup default "$RUST_VERSION"
       - run: cargo test --workspace --locked
-      - run: cargo package --workspace --exclude toolweir-testkit --locked
+      - run: cargo package --workspace --exclude toolweir-survey --exclude toolweir-testkit --locked
       - &stamp
         run: node packaging/stamp.ts "$GITHUB_REPOSITORY" "$TAG"
 

@@ -42,7 +42,7 @@ pub fn enter() {
 pub fn start(files: Vec<PathBuf>) -> io::Result<()> {
     let mut command = Command::new("/proc/self/exe");
     // In a group of its own, a SIGHUP that is meant for the server does not reach it.
-    command.arg0(ROLE).args(&files).env_clear().env("MIMALLOC_ALLOW_THP", "0").process_group(0);
+    command.arg0(ROLE).args(&files).env_clear().process_group(0);
     let mut child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
     let pipes = child.stdin.take().zip(child.stdout.take().map(BufReader::new));
