@@ -188,7 +188,7 @@ impl Engine {
 
     /// The least scope of each item that the server offers now.
     pub fn scopes(&self) -> BTreeSet<String> {
-        self.catalog().gates().map(|access| access.scope.least().to_owned()).collect()
+        self.catalog().scopes().clone()
     }
 
     /// The server's limits.

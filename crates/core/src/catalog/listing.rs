@@ -46,7 +46,7 @@ pub(crate) struct Listing<T> {
     json: Entries,
     /// Where each entry starts in `json`, and then where the last one ends.
     starts: Vec<usize>,
-    /// One entry's access for each set of callers that entries are shown to. There are few.
+    /// One entry's access for each set of callers that entries are shown to.
     audiences: Vec<Arc<Access>>,
 }
 
@@ -135,6 +135,11 @@ impl<T> Listing<T> {
         self.index.get(key).map(|at| &*self.entries[*at])
     }
 
+    /// By its place in [`Self::iter`].
+    pub fn at(&self, place: usize) -> &Entry<T> {
+        &self.entries[place]
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Entry<T>> + Clone {
         self.entries.iter().map(|entry| &**entry)
     }
@@ -167,7 +172,9 @@ impl<T> Listing<T> {
     pub fn slice(&self, caller: &Caller, after: Option<&str>, room: Room) -> Slice<'_> {
         let first = after.map_or(0, |key| self.entries.partition_point(|it| it.key() <= key));
         let mut viewer = Viewer::new(caller);
-        if !self.audiences.iter().all(|access| viewer.sees(access)) {
+        // A rule on names can give each entry an audience of its own, and a page must not ask all.
+        let are_many = self.audiences.len() > room.entries;
+        if are_many || !self.audiences.iter().all(|access| viewer.sees(access)) {
             return self.filtered(caller, first, room);
         }
         let (start, ends) = (self.starts[first], &self.starts[first + 1..]);

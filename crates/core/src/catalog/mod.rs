@@ -1,13 +1,16 @@
 //! Everything that a server offers, compiled. A catalog never changes: an edit makes a new one.
 
 mod listing;
+mod routes;
 mod skills;
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use listing::Draft;
 pub(crate) use listing::{Entry, Filling, Listing, Room, Slice};
+use routes::Routes;
 use serde_json::Value;
 use skills::SkillTrees;
 use toolweir_protocol::notification::{Change, Filter};
@@ -74,6 +77,9 @@ pub(crate) struct Catalog {
     pub prompts: Listing<PromptEntry>,
     pub skills: Listing<SkillInfo>,
     skill_trees: SkillTrees,
+    routes: Routes,
+    /// Each challenge names them, before any rate applies.
+    scopes: OnceLock<BTreeSet<String>>,
     /// Whether a rule on a skill's file can only be decided by asking it about each caller and file.
     pub skills_vary_by_call: bool,
     pub capabilities: ServerCapabilities,
@@ -114,6 +120,8 @@ impl Catalog {
         let skills_vary_by_call = skill_trees.files().any(|it| it.access.varies_by_call());
         let catalog = Self {
             revision: Stamp::of(&digest(lists.into_iter().chain(rarer))),
+            routes: Routes::of(&templates),
+            scopes: OnceLock::new(),
             skills_vary_by_call,
             capabilities: ServerCapabilities::default(),
             object_rules: ObjectRules::default(),
@@ -249,6 +257,11 @@ impl Catalog {
         tools.chain(self.prompts.accesses()).chain(readable)
     }
 
+    /// The least scope of each item.
+    pub fn scopes(&self) -> &BTreeSet<String> {
+        self.scopes.get_or_init(|| self.gates().map(|it| it.scope.least().to_owned()).collect())
+    }
+
     /// Checks that no item could show one tenant's data to another for want of knowing who calls.
     pub fn check_tenancy(&self) -> Result<(), Error> {
         let templates = || self.templates.iter().map(|entry| &entry.item);
@@ -291,12 +304,10 @@ impl Catalog {
         if let Some(entry) = self.resources.get(uri) {
             return Some((&entry.item, None));
         }
-        let templates =
-            self.templates.iter().map(|entry| &entry.item).filter(|_| uri.len() <= MAX_URI);
-        templates
-            .filter_map(|it| Some((it, it.variables(uri)?)))
-            .min_by_key(|(it, _)| std::cmp::Reverse(it.template.specificity()))
-            .map(|(it, variables)| (&it.readable, Some(variables)))
+        let places = self.routes.places_for(uri).filter(|_| uri.len() <= MAX_URI);
+        let mut fitting = Vec::from_iter(places.map(|at| (&self.templates.at(at).item, at)));
+        fitting.sort_unstable_by_key(|(it, at)| (Reverse(it.template.specificity()), *at));
+        fitting.into_iter().find_map(|(it, _)| Some((&it.readable, Some(it.variables(uri)?))))
     }
 
     /// The part of a filter that is declared and that `caller` may hear of, with the feeds that
@@ -312,10 +323,8 @@ impl Catalog {
                 && changes(self.capabilities.resources),
             resource_subscriptions: Vec::new(),
         };
-        let listed = self
-            .templates
-            .iter()
-            .filter(|it| agreed.resources_list_changed && it.item.lister.is_some());
+        let listed = agreed.resources_list_changed.then(|| self.templates.iter());
+        let listed = listed.into_iter().flatten().filter(|it| it.item.lister.is_some());
         let lists = listed.map(|it| &it.item.readable).filter(may_follow).map(|it| (it, None));
         let uris =
             BTreeSet::from_iter(wanted.resource_subscriptions).into_iter().filter_map(|uri| {

@@ -105,25 +105,26 @@ impl Completers {
     }
 }
 
-/// Checks definitions and compiles their schemas, each Rust type's only once.
+/// Checks definitions and compiles their schemas, each only once.
 pub(crate) struct Compiler<'a> {
     settings: &'a Settings,
     terms: &'a Terms,
-    inputs: HashMap<TypeId, Arc<Schema>>,
-    outputs: HashMap<TypeId, Arc<Schema>>,
+    schemas: HashMap<Origin, Arc<Schema>>,
     /// Whether any handler sends log messages.
     pub logs: bool,
 }
 
+/// What a schema is made from.
+#[derive(PartialEq, Eq, Hash)]
+enum Origin {
+    Input(TypeId),
+    Output(TypeId),
+    Written(String),
+}
+
 impl<'a> Compiler<'a> {
     pub fn new(settings: &'a Settings, terms: &'a Terms) -> Result<Self, Error> {
-        let mut compiler = Self {
-            settings,
-            terms,
-            inputs: HashMap::default(),
-            outputs: HashMap::default(),
-            logs: false,
-        };
+        let mut compiler = Self { settings, terms, schemas: HashMap::default(), logs: false };
         for rule in &terms.policy.rules {
             if let Some(check) = &rule.check {
                 compiler.check_needs(&check.needs, Role::Check).map_err(|it| rule.invalid(it))?;
@@ -218,13 +219,14 @@ impl<'a> Compiler<'a> {
         #[derive(schemars::JsonSchema)]
         struct NoArguments {}
 
-        let limits = &self.terms.limits;
         let compiled = match written {
             Some(schema) if schema["type"] != "object" => Err(NO_OBJECT.into()),
-            Some(schema) => Schema::new(schema, Formats::AsTheDialectSays, limits).map(Arc::new),
+            Some(schema) => self.written(schema),
             None => {
                 let described = described.unwrap_or_else(Described::of::<NoArguments>);
-                cached(&mut self.inputs, described, || Schema::of_input(described.input()?, limits))
+                self.once(Origin::Input(described.id), |it| {
+                    Schema::of_input(described.input()?, it)
+                })
             }
         };
         compiled.map_err(|problem| format!("input schema: {problem}"))
@@ -236,16 +238,33 @@ impl<'a> Compiler<'a> {
         written: Option<Value>,
         described: Option<Described>,
     ) -> Result<Option<Arc<Schema>>, String> {
-        let compile = |schema| Schema::new(schema, Formats::AsTheDialectSays, &self.terms.limits);
         let compiled = match (written, described) {
             (Some(schema), _) if !schema.is_object() => Err("it must be a JSON object".into()),
-            (Some(schema), _) => compile(schema).map(Arc::new),
-            (None, Some(described)) => {
-                cached(&mut self.outputs, described, || compile(described.output()))
-            }
+            (Some(schema), _) => self.written(schema),
+            (None, Some(described)) => self.once(Origin::Output(described.id), |limits| {
+                Schema::new(described.output(), Formats::AsTheDialectSays, limits)
+            }),
             (None, None) => return Ok(None),
         };
         compiled.map(Some).map_err(|problem| format!("output schema: {problem}"))
+    }
+
+    fn written(&mut self, schema: Value) -> Result<Arc<Schema>, String> {
+        let origin = Origin::Written(schema.to_string());
+        self.once(origin, |limits| Schema::new(schema, Formats::AsTheDialectSays, limits))
+    }
+
+    fn once(
+        &mut self,
+        origin: Origin,
+        compile: impl FnOnce(&Limits) -> Result<Schema, String>,
+    ) -> Result<Arc<Schema>, String> {
+        if let Some(schema) = self.schemas.get(&origin) {
+            return Ok(Arc::clone(schema));
+        }
+        let schema = Arc::new(compile(&self.terms.limits)?);
+        self.schemas.insert(origin, Arc::clone(&schema));
+        Ok(schema)
     }
 
     /// A completer for each of `names`: the author's, or else the choices in `schema`.
@@ -274,17 +293,4 @@ impl<'a> Compiler<'a> {
             None => Ok(Completers(completers)),
         }
     }
-}
-
-fn cached(
-    cache: &mut HashMap<TypeId, Arc<Schema>>,
-    described: Described,
-    compile: impl FnOnce() -> Result<Schema, String>,
-) -> Result<Arc<Schema>, String> {
-    if let Some(schema) = cache.get(&described.id) {
-        return Ok(Arc::clone(schema));
-    }
-    let schema = Arc::new(compile()?);
-    cache.insert(described.id, Arc::clone(&schema));
-    Ok(schema)
 }

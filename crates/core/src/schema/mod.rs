@@ -82,6 +82,7 @@ impl Schema {
     #[inline]
     pub fn without_nulls(&self, value: JsonRef<'_>) -> Option<Document> {
         self.exact.as_ref().and(memchr::memmem::find(value.raw(), b"null"))?;
+        holds_null(value).then_some(())?;
         let rest = repair::repair(&self.listed, value, Author::Model, MAX_DEPTH)?;
         self.validator.is_valid(rest.root().node()).then_some(rest)
     }
@@ -129,6 +130,12 @@ fn build(schema: &Value, formats: Formats) -> Result<Validator<JsonText>, String
         options = options.should_validate_formats(true);
     }
     options.build(schema).map_err(|error| explain::unusable_schema(&error))
+}
+
+fn holds_null(value: JsonRef<'_>) -> bool {
+    value.is_null()
+        || value.members().any(|(_, it)| holds_null(it))
+        || value.elements().any(holds_null)
 }
 
 fn nests_deeper(value: &Value, levels: usize) -> bool {

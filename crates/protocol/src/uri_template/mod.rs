@@ -7,12 +7,16 @@ mod syntax;
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::sync::OnceLock;
 
 use percent_encoding::{percent_decode_str, utf8_percent_encode};
 use regex::Regex;
 use syntax::{Operator, Part, Variable};
 
 pub use syntax::TemplateError;
+
+/// A template of up to this many bytes cannot reach the limits on a pattern's size or nesting.
+const SURELY_COMPILES: usize = 128;
 
 /// A variable's value, decoded exactly once.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -37,7 +41,10 @@ enum Group {
 /// A compiled URI template.
 #[derive(Debug)]
 pub struct UriTemplate {
-    pattern: Regex,
+    pattern: String,
+    /// Compiled when it is first needed, as that is most of what a template costs.
+    compiled: OnceLock<Option<Regex>>,
+    prefix: String,
     groups: Vec<Group>,
     variables: Vec<(Operator, Variable)>,
     literal_len: usize,
@@ -61,8 +68,23 @@ impl UriTemplate {
             }
         }
         pattern.push('$');
-        let pattern = Regex::new(&pattern).map_err(|_| TemplateError("it is too large".into()))?;
-        Ok(Self { pattern, groups, variables, literal_len })
+        let prefix = template.chars().take_while(|it| it.is_ascii() && *it != '{').collect();
+        let is_small = template.len() <= SURELY_COMPILES;
+        let compiled = OnceLock::new();
+        let parsed = Self { pattern, compiled, prefix, groups, variables, literal_len };
+        match is_small || parsed.regex().is_some() {
+            true => Ok(parsed),
+            false => Err(TemplateError("it is too large".into())),
+        }
+    }
+
+    fn regex(&self) -> Option<&Regex> {
+        self.compiled.get_or_init(|| Regex::new(&self.pattern).ok()).as_ref()
+    }
+
+    /// What each address that it matches starts with.
+    pub fn prefix(&self) -> &str {
+        &self.prefix
     }
 
     /// The names of the variables, in order.
@@ -82,7 +104,7 @@ impl UriTemplate {
         uri: &str,
         is_list: impl Fn(&str) -> bool,
     ) -> Option<BTreeMap<String, Matched>> {
-        let captures = self.pattern.captures(uri)?;
+        let captures = self.regex()?.captures(uri)?;
         let mut bindings = Bindings::default();
         for (group, text) in self.groups.iter().zip(captures.iter().skip(1)) {
             let Some(text) = text.map(|found| found.as_str()) else { continue };

@@ -94,8 +94,26 @@ proptest! {
     }
 
     #[test]
+    fn what_matches_starts_with_the_prefix(literal in "[a-c/é说]{0,6}", value in "[a-z]{1,4}") {
+        let template = UriTemplate::parse(&format!("x://{literal}{{a}}")).unwrap();
+        for uri in [format!("x://{literal}{value}"), format!("x://{}{value}", literal.replace('é', "%C3%A9"))] {
+            prop_assert!(template.matches(&uri, |_| false).is_some() && uri.starts_with(template.prefix()));
+        }
+    }
+
+    #[test]
     fn templates_are_judged_as_another_parser_judges_them(template in "[a{}+#./;?&,*:1% ]{0,9}") {
         prop_assert_eq!(UriTemplate::parse(&template).is_ok(), UriTemplateStr::new(&template).is_ok());
+    }
+}
+
+#[test]
+fn a_template_that_is_accepted_can_match_however_many_variables_it_has() {
+    for count in [1, 30, 62, 63, 64, 80, 200, 1000] {
+        match UriTemplate::parse(&format!("{{+{}}}", vec!["a"; count].join(","))) {
+            Ok(template) => assert!(template.matches("tea", |_| false).is_some(), "{count}"),
+            Err(error) => assert!(error.to_string().contains("too large"), "{count}: {error}"),
+        }
     }
 }
 
