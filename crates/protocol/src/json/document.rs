@@ -23,8 +23,9 @@ const LONG_STRING: usize = 128;
 const RESERVED: &str = "$serde_json::private::";
 
 /// The indexer words a syntax error by building the whole tree, at some 600 bytes for each object.
-/// With more objects than this, syntax is checked first by something that keeps nothing.
+/// Where that would dwarf the index, syntax is checked first by something that keeps nothing.
 const MANY_OBJECTS: usize = 10_000;
+const FEW_BYTES_EACH: usize = 32;
 
 self_cell::self_cell!(
     struct Indexed {
@@ -56,25 +57,22 @@ impl Document {
     pub fn parse(bytes: Bytes, max_depth: usize) -> Result<Self, ParseError> {
         let max_depth = max_depth.min(MAX_DEPTH);
         let objects = bytecount::count(&bytes, b'{');
+        let why = |bytes: &[u8], error: serde_json::Error| match nests_deeper(bytes, max_depth) {
+            true => ParseError::TooDeep(max_depth),
+            false => error.into(),
+        };
+        if objects > MANY_OBJECTS.max(bytes.len() / FEW_BYTES_EACH) {
+            serde_json::from_slice::<Unkept>(&bytes).map_err(|error| why(&bytes, error))?;
+        }
         // The indexer stops at the greatest depth by itself. Most messages hold too few brackets
-        // to need a closer look for any other.
-        let is_bounded = max_depth == MAX_DEPTH && objects <= MANY_OBJECTS
-            || objects + bytecount::count(&bytes, b'[') <= max_depth;
-        if !is_bounded && nests_deeper(&bytes, max_depth) {
-            return Err(ParseError::TooDeep(max_depth));
-        }
-        if objects > MANY_OBJECTS {
-            serde_json::from_slice::<Unkept>(&bytes)?;
-        }
-        let may_be_reserved = memchr::memchr2(b'$', b'\\', &bytes).is_some();
+        // to need a closer look for any other, and nothing that could spell a reserved key.
+        let is_plain = (max_depth == MAX_DEPTH
+            || objects + bytecount::count(&bytes, b'[') <= max_depth)
+            && !may_spell_reserved(&bytes);
         let indexed = Indexed::try_new_or_recover(bytes, |bytes| JsonText::parse(bytes));
-        let document =
-            Self(indexed.map_err(|(bytes, error)| match nests_deeper(&bytes, max_depth) {
-                true => ParseError::TooDeep(max_depth),
-                false => error.into(),
-            })?);
-        if may_be_reserved && has_reserved_key(document.root()) {
-            return Err(ParseError::ReservedKey);
+        let document = Self(indexed.map_err(|(bytes, error)| why(&bytes, error))?);
+        if !is_plain {
+            inspect(document.root(), 0, max_depth)?;
         }
         Ok(document)
     }
@@ -97,9 +95,25 @@ impl fmt::Debug for Document {
     }
 }
 
-fn has_reserved_key(value: JsonRef<'_>) -> bool {
-    value.members().any(|(name, member)| name.starts_with(RESERVED) || has_reserved_key(member))
-        || value.elements().any(has_reserved_key)
+/// Of the escapes, only `\u` can stand for a character of such a key.
+fn may_spell_reserved(bytes: &[u8]) -> bool {
+    let holds = |text: &str| memchr::memmem::find(bytes, text.as_bytes()).is_some();
+    memchr::memchr2(b'$', b'\\', bytes).is_some() && (holds(RESERVED) || holds("\\u"))
+}
+
+/// Checks the depth and the keys of a value that is `depth` levels down.
+fn inspect(value: JsonRef<'_>, depth: usize, max_depth: usize) -> Result<(), ParseError> {
+    match value.kind() {
+        JsonType::Object | JsonType::Array if depth == max_depth => Err(ParseError::TooDeep(depth)),
+        JsonType::Array => value.elements().try_for_each(|it| inspect(it, depth + 1, max_depth)),
+        JsonType::Object => {
+            value.members().try_for_each(|(name, member)| match name.starts_with(RESERVED) {
+                true => Err(ParseError::ReservedKey),
+                false => inspect(member, depth + 1, max_depth),
+            })
+        }
+        _ => Ok(()),
+    }
 }
 
 fn nests_deeper(bytes: &[u8], limit: usize) -> bool {

@@ -157,3 +157,15 @@ fn the_greatest_depth_is_exact_too() {
     assert!(nested(MAX_DEPTH).is_ok());
     assert!(matches!(nested(MAX_DEPTH + 1), Err(ParseError::TooDeep(MAX_DEPTH))));
 }
+
+#[test]
+fn a_reserved_key_is_refused_however_it_is_spelled() {
+    for key in [
+        "$serde_json::private::RawValue",
+        r"\u0024serde_json::private::",
+        r"$serde\u005fjson::private::",
+    ] {
+        let parsed = Document::parse(format!(r#"[{{"a":{{"{key}":"1"}}}}]"#).into(), 64);
+        assert!(matches!(parsed, Err(ParseError::ReservedKey)), "{key}");
+    }
+}
