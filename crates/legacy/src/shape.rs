@@ -1,6 +1,8 @@
 //! Restating results and questions in what an older revision can carry.
 
-use parking_lot::Mutex;
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
 use serde_json::{Map, Value};
 use toolweir_protocol::Revision::{self, V2025_03_26, V2025_06_18, V2025_11_25};
 use toolweir_protocol::input::InputRequest;
@@ -76,12 +78,21 @@ fn content(block: &mut Content, revision: Revision) {
     }
 }
 
-/// Shapes pages of lists. The core serves an unchanged list as the same bytes each time, so the
-/// last page of tools for each revision is kept.
+/// Shapes pages of lists. Callers who see the same tools get the same pages, so those are kept.
 #[derive(Default)]
-pub(crate) struct ListShaper(Mutex<Vec<(Revision, Entries, Entries)>>);
+pub(crate) struct ListShaper(ArcSwap<Vec<Shaped>>);
+
+#[derive(Clone)]
+struct Shaped {
+    revision: Revision,
+    from: Entries,
+    to: Entries,
+}
 
 impl ListShaper {
+    const MOST_PAGES: usize = 32;
+    const MOST_BYTES: usize = 16 << 20;
+
     fn shape(&self, page: &mut ListPage, revision: Revision) {
         if page.kind != ListKind::Tools {
             if revision < V2025_11_25 {
@@ -89,17 +100,22 @@ impl ListShaper {
             }
             return;
         }
-        let is_same = |it: &&(Revision, Entries, Entries)| {
-            it.0 == revision && std::ptr::eq(&*it.1, &*page.entries)
+        let (kept, from) = (self.0.load(), &*page.entries);
+        let is_same = |it: &&Shaped| {
+            it.revision == revision && (std::ptr::eq(&*it.from, from) || *it.from == *from)
         };
-        let known = self.0.lock().iter().find(is_same).map(|(.., shaped)| shaped.clone());
-        page.entries = known.unwrap_or_else(|| {
-            let shaped = entries(page, revision);
-            let mut kept = self.0.lock();
-            kept.retain(|(other, ..)| *other != revision);
-            kept.push((revision, page.entries.clone(), shaped.clone()));
-            shaped
+        if let Some(known) = kept.iter().find(is_same) {
+            page.entries = known.to.clone();
+            return;
+        }
+        let new = Shaped { revision, from: page.entries.clone(), to: entries(page, revision) };
+        page.entries = new.to.clone();
+        let mut bytes = 0;
+        let older = kept.iter().take(Self::MOST_PAGES - 1).take_while(|it| {
+            bytes += it.from.len() + it.to.len();
+            bytes <= Self::MOST_BYTES
         });
+        self.0.store(Arc::new([new].into_iter().chain(older.cloned()).collect()));
     }
 }
 
