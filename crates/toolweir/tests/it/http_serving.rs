@@ -2,11 +2,12 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::sync::{Arc, Barrier};
 use std::time::Duration;
 
 use axum::extract::Request;
-use serde_json::json;
-use toolweir::{Caller, Callers, HttpOptions, Scopes, Tool};
+use serde_json::{Value, json};
+use toolweir::{Args, Caller, Callers, HttpOptions, Scopes, Server, Tool};
 use toolweir_testkit::{Http, Link, MODERN, PATIENCE, call, request, text};
 
 use crate::fixture::{limited, server, serving};
@@ -170,4 +171,34 @@ fn a_mounted_service_takes_its_callers_from_the_app_s_middleware() {
     assert_eq!(text(&client.ask(&call(2, "who", json!({})))), "app u1 Some(\"acme\")");
     assert_eq!(client.post(&call(3, "change", json!({}))).refusal(), (403, -31403));
     assert_eq!(client.ask(&request(4, "tools/list", json!({})))["result"]["cacheScope"], "private");
+}
+
+#[test]
+fn work_on_a_large_message_holds_up_no_other_connection() {
+    let meeting = Arc::new(Barrier::new(2));
+    let inside = Arc::clone(&meeting);
+    // It stands for a long validation: it keeps its thread until the other call has been answered.
+    let busy = Tool::read("busy", move |_: Args<Value>| {
+        inside.wait();
+        inside.wait();
+        async { "done" }
+    });
+    let tools =
+        [busy.input_schema(json!({ "type": "object" })), Tool::read("quick", async || "hi")];
+    let server = Server::builder("test", "1").items(tools).build().unwrap();
+    let one_thread = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let listener = one_thread.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    let service = server.http(Callers::local(), &HttpOptions::default()).unwrap();
+    std::thread::spawn(move || {
+        one_thread.block_on(service.serve(listener, std::future::pending()))
+    });
+
+    let (mut first, mut second) = (Http::new(&url), Http::new(&url));
+    let large = call(1, "busy", json!({ "text": "x".repeat(200_000) }));
+    let waiting = std::thread::spawn(move || first.ask(&large));
+    meeting.wait();
+    assert_eq!(text(&second.ask(&call(2, "quick", json!({})))), "hi");
+    meeting.wait();
+    assert_eq!(text(&waiting.join().unwrap()), "done");
 }

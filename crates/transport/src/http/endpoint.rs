@@ -16,6 +16,7 @@ use toolweir_protocol::headers::{PROTOCOL_VERSION, SESSION_ID};
 use toolweir_protocol::{ErrorKind, Message, Method as Rpc, Rejection, Remedy, RpcError};
 
 use super::gate::Gate;
+use super::large::{self, Turn};
 use super::negotiate::{Accepts, EVENTS, JSON, RequestHeaders, carries_json};
 use super::perimeter::{self, Perimeter};
 use super::readiness::Readiness;
@@ -147,9 +148,12 @@ impl Endpoint {
         check_media(&headers, accepts).map_err(|it| it.of(&caller))?;
 
         let limits = self.engine.limits();
-        let message = (body::read(body, limits).await.map_err(Refused::from))
-            .and_then(|bytes| Ok(Message::parse(bytes, limits.depth)?))
-            .map_err(|it| it.of(&caller))?;
+        let bytes = body::read(body, limits).await.map_err(|it| Refused::from(it).of(&caller))?;
+        let parsed = match bytes.len() < large::BYTES {
+            true => Message::parse(bytes, limits.depth).map(|it| (it, None)).map_err(Refused::from),
+            false => Box::pin(large::parse(bytes, limits.depth)).await.map(|it| (it.0, Some(it.1))),
+        };
+        let (message, turn) = parsed.map_err(|it| it.of(&caller))?;
         let is_request = matches!(message, Message::Request(_));
         match Era::of(&self.engine, Some(&message), headers.first(PROTOCOL_VERSION)) {
             Era::Modern => {
@@ -159,9 +163,11 @@ impl Endpoint {
                 };
                 let exchange =
                     crate::modern(&self.engine, message, caller, Some(headers), accepts.events);
-                Ok(self.respond(exchange, accepts, is_request, until).await)
+                self.respond(exchange, turn, accepts, is_request, until).await
             }
-            Era::Legacy => Box::pin(self.legacy_post(message, &headers, caller, accepts)).await,
+            Era::Legacy => {
+                Box::pin(self.legacy_post(message, turn, &headers, caller, accepts)).await
+            }
         }
     }
 
@@ -170,11 +176,16 @@ impl Endpoint {
     async fn respond(
         &self,
         mut exchange: Exchange,
+        turn: Option<Turn>,
         accepts: Accepts,
         is_request: bool,
         until: &CancellationToken,
-    ) -> Answer {
-        match exchange.next().await {
+    ) -> Result<Answer, Refused> {
+        let (first, exchange) = match turn {
+            None => (exchange.next().await, exchange),
+            Some(turn) => Box::pin(turn.begin(exchange)).await?,
+        };
+        Ok(match first {
             Event::Finished(Some(reply)) if accepts.json || status_of(&reply) != StatusCode::OK => {
                 self.json(status_of(&reply), reply, None)
             }
@@ -199,7 +210,7 @@ impl Endpoint {
                 );
                 response
             }
-        }
+        })
     }
 
     #[inline]
@@ -245,6 +256,7 @@ impl Endpoint {
     async fn legacy_post(
         &self,
         message: Message,
+        turn: Option<Turn>,
         headers: &RequestHeaders,
         caller: Caller,
         accepts: Accepts,
@@ -252,8 +264,8 @@ impl Endpoint {
         if let Some(request) = message.request().filter(|it| it.method == Rpc::Initialize) {
             let (reply, session) = self.sessions.initialize(request, &caller).await;
             let mut response = self
-                .respond(Exchange::finished(Some(reply)), accepts, true, &self.winding_down)
-                .await;
+                .respond(Exchange::finished(Some(reply)), None, accepts, true, &self.winding_down)
+                .await?;
             let session =
                 session.map(|it| HeaderValue::try_from(it).expect("a session id is Base64"));
             response
@@ -281,7 +293,7 @@ impl Endpoint {
                 return Err(Box::new(Refusal { message: Some(message), ..*refusal }).of(&caller));
             }
         };
-        Ok(self.respond(exchange, accepts, is_request, &self.winding_down).await)
+        self.respond(exchange, turn, accepts, is_request, &self.winding_down).await
     }
 
     /// GET and DELETE, which exist only within a legacy session.
@@ -318,7 +330,7 @@ impl Endpoint {
         }
         let changes = session.listen(caller.clone()).ok_or_else(only_post)?;
         self.audit(Some(caller), None, None);
-        Ok(self.respond(changes, accepts, true, &door.closing).await)
+        self.respond(changes, None, accepts, true, &door.closing).await
     }
 }
 

@@ -6,6 +6,7 @@ mod body;
 mod callers;
 mod endpoint;
 mod gate;
+mod large;
 mod listener;
 mod log;
 mod negotiate;

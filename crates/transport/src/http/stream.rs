@@ -41,7 +41,8 @@ impl ReplyBody {
             exchange,
             keep_alive,
             silence: Box::pin(tokio::time::sleep(keep_alive)),
-            winding_down: Some(Box::pin(winding_down.clone().cancelled_owned())),
+            // A child of its own, so that streams do not share a lock each time they wake.
+            winding_down: Some(Box::pin(winding_down.child_token().cancelled_owned())),
         };
         let mut body = Self { ready: Bytes::new(), rest: Some(Box::new(events)) };
         body.take(first);

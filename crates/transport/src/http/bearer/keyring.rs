@@ -1,7 +1,8 @@
 //! Static keys.
 
-use aws_lc_rs::constant_time::verify_slices_are_equal;
-use aws_lc_rs::digest::{Digest, SHA256, digest};
+use std::collections::HashMap;
+
+use aws_lc_rs::digest::{SHA256, digest};
 use toolweir_core::{Caller, Scopes};
 
 use super::Key;
@@ -11,12 +12,13 @@ use super::scopes::ScopeRules;
 const SHORTEST: usize = 8;
 const SHORTEST_ADVISED: usize = 24;
 
-/// Each key's caller, under a digest of its secret so that all comparisons are of one length.
-pub(super) struct Keyring(Vec<(Digest, Caller)>);
+/// Each key's caller, under a digest of its secret so that the time of a lookup tells nothing
+/// of the secret itself.
+pub(super) struct Keyring(HashMap<Box<[u8]>, Caller>);
 
 impl Keyring {
     pub fn new(keys: &[Key], rules: &ScopeRules) -> Result<Self, String> {
-        let mut keyring = Self(Vec::new());
+        let mut keyring = Self(HashMap::new());
         for key in keys {
             let fail = |problem: String| format!("auth.keys.{}: {problem}", key.name);
             let (caller, secret) =
@@ -27,7 +29,7 @@ impl Keyring {
                     other.subject()
                 )));
             }
-            keyring.0.push((digest(&SHA256, secret), caller));
+            keyring.0.insert(digest(&SHA256, secret).as_ref().into(), caller);
         }
         Ok(keyring)
     }
@@ -36,10 +38,7 @@ impl Keyring {
         if self.0.is_empty() {
             return None;
         }
-        let sent = digest(&SHA256, token);
-        let is_sent =
-            |secret: &Digest| verify_slices_are_equal(secret.as_ref(), sent.as_ref()).is_ok();
-        self.0.iter().find(|(secret, _)| is_sent(secret)).map(|(_, caller)| caller.clone())
+        self.0.get(digest(&SHA256, token).as_ref()).cloned()
     }
 }
 
