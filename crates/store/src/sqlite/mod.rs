@@ -26,6 +26,8 @@ use write::Writer;
 
 /// The most reads at once. Each connection keeps a page cache of up to 2 MiB.
 const READERS: usize = 8;
+/// How many of those may be scans, which can take long, so that gets never wait for them.
+const SCANNERS: usize = 4;
 
 /// A store in a SQLite file. An acknowledged write survives a crash or a power cut.
 ///
@@ -34,6 +36,7 @@ pub struct SqliteStore {
     path: Arc<Path>,
     idle: Arc<Mutex<Vec<Connection>>>,
     readers: Arc<Semaphore>,
+    scanners: Semaphore,
     writer: OnceCell<Writer>,
     follower: Follower,
 }
@@ -48,6 +51,7 @@ impl SqliteStore {
             path: path.into().into(),
             idle: Arc::default(),
             readers: Arc::new(Semaphore::new(READERS)),
+            scanners: Semaphore::new(SCANNERS),
             writer: OnceCell::new(),
             follower: Follower::default(),
         }
@@ -113,6 +117,7 @@ impl Store for SqliteStore {
 
     fn scan(&self, scan: Scan) -> StoreFuture<'_, Scanned> {
         Box::pin(async move {
+            let _turn = self.scanners.acquire().await.map_err(StoreError::new)?;
             let abandoned = CancellationToken::new();
             let _when_dropped = abandoned.clone().drop_guard();
             self.read(move |connection| read::scan(connection, &scan, &abandoned)).await

@@ -121,6 +121,9 @@ fn remove_expired(connection: &Connection, now: i64, limit: usize) -> rusqlite::
 }
 
 fn commit(connection: &mut Connection, group: &[Work]) -> rusqlite::Result<Vec<Outcome>> {
+    // A rate's count is not worth a wait for the disk. The next sync takes it along.
+    let is_durable = group.iter().any(|work| matches!(work, Work::Commit(_)));
+    connection.pragma_update(None, "synchronous", if is_durable { "FULL" } else { "NORMAL" })?;
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let now = now();
     let mut writes = 0;
