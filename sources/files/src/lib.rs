@@ -14,6 +14,7 @@
 mod folder;
 mod hidden;
 mod ignores;
+mod listing;
 mod mounts;
 mod path;
 mod resolve;

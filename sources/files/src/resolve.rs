@@ -15,6 +15,7 @@ use toolweir::ToolError;
 
 use crate::View;
 use crate::path::{composed, to_text};
+use crate::root::Root;
 
 const MOST_LINKS: usize = 40;
 /// Up to this size, a file is read in a few microseconds.
@@ -133,7 +134,7 @@ impl View {
                     .ok_or(Obstacle::Outside)?;
                 continue;
             }
-            match look_up(folder, &name)? {
+            match look_up(&self.files.0.root, folder, &name)? {
                 Some((name, found)) if found.is_symlink() => {
                     let target = folder.read_link_contents(&name)?;
                     place
@@ -183,7 +184,11 @@ impl View {
 ///
 /// A name that is not there stands for the one entry that reads the same. And a file system that
 /// ignores case or accents answers to many spellings, while rules must be shown only one.
-pub(crate) fn look_up(folder: &Dir, name: &OsStr) -> io::Result<Option<(OsString, Metadata)>> {
+pub(crate) fn look_up(
+    root: &Root,
+    folder: &Dir,
+    name: &OsStr,
+) -> io::Result<Option<(OsString, Metadata)>> {
     let stat = |name: &OsStr| match folder.symlink_metadata(name) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::InvalidFilename) => {
             Ok(None)
@@ -198,7 +203,8 @@ pub(crate) fn look_up(folder: &Dir, name: &OsStr) -> io::Result<Option<(OsString
         };
         found.is_none() || other_case == text || stat(other_case.as_ref())?.is_none()
     };
-    if is_only_spelling {
+    let is_listed = |name| root.listing(folder).is_ok_and(|it| it.has(name));
+    if is_only_spelling || (found.is_some() && name.to_str().is_some_and(is_listed)) {
         return Ok(found.map(|it| (name.into(), it)));
     }
     let plain = |name: &OsStr| {

@@ -10,7 +10,6 @@ use toolweir::{
     ResourceTemplate, ToolError,
 };
 
-use crate::path::folded;
 use crate::text::{encoding_of, media_type_by_name};
 use crate::tools::list::next_within;
 use crate::tools::read::{most_bytes, peek};
@@ -97,14 +96,12 @@ fn list(view: &View, page: Page) -> Result<ResourcePage, ToolError> {
 fn complete(view: &View, typed: &str) -> Completion {
     let (folder, start) = typed.rsplit_once('/').unwrap_or(("", typed));
     let walk = view.walk(folder, WalkOptions::default()).ok().flatten();
-    let Some(mut walk) = walk.filter(|it| it.is_in_folder()) else { return Completion::default() };
-    let (start, above) = (folded(start), walk.start().len());
+    let walk = walk.filter(|it| it.is_in_folder()).map(|it| it.beginning_with(start));
+    let Some(mut walk) = walk else { return Completion::default() };
     let paths = std::iter::from_fn(|| next_within(&mut walk, Some(NonZeroUsize::MIN)));
-    let fitting =
-        paths.map(|(path, _)| path).filter(|path| folded(&path[above..]).starts_with(&start));
     // The pipeline cuts the one too many, and says that there are more.
     Completion {
-        values: fitting.take(Completion::MAX_VALUES + 1).collect(),
+        values: paths.map(|(path, _)| path).take(Completion::MAX_VALUES + 1).collect(),
         ..Completion::default()
     }
 }

@@ -13,6 +13,7 @@ use parking_lot::RwLock;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use sha2::{Digest, Sha256};
 
+use crate::listing::{Listing, Listings};
 use crate::resolve::look_up;
 
 const TENANT: &str = "{tenant}";
@@ -31,6 +32,7 @@ pub(crate) struct Root {
     place: Option<PathBuf>,
     is_local: OnceLock<bool>,
     last: RwLock<Option<OpenBase>>,
+    listings: Listings,
 }
 
 struct OpenBase {
@@ -66,6 +68,7 @@ impl Root {
             first: identity(&first),
             is_local: OnceLock::new(),
             last: RwLock::default(),
+            listings: Listings::default(),
         })
     }
 
@@ -75,6 +78,11 @@ impl Root {
 
     pub fn is_local(&self) -> bool {
         *self.is_local.get_or_init(|| crate::mounts::is_local(&self.base))
+    }
+
+    /// What is in `folder`, which is at or below the root.
+    pub fn listing(&self, folder: &Dir) -> io::Result<Arc<Listing>> {
+        if self.is_local() { self.listings.of(folder) } else { Listing::read(folder).map(Arc::new) }
     }
 
     /// Whether another folder has taken the place of the first, and this process may not write it.
@@ -126,7 +134,7 @@ impl Root {
                 create_folder(&folder, name.as_ref())?;
             }
             // Where case is ignored, another tenant's folder may answer to this name.
-            match look_up(&folder, name)? {
+            match look_up(self, &folder, name)? {
                 Some((found, _)) if found == name => {
                     folder = folder.open_dir_nofollow(name)?.into()
                 }

@@ -2,20 +2,21 @@
 //!
 //! Each folder is opened from the one above it, and no link to a folder is followed.
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use cap_fs_ext::DirExt;
-use cap_std::fs::{Dir, FileType};
+use cap_std::fs::Dir;
 use ignore::gitignore::Gitignore;
 use toolweir::ToolError;
 
 use crate::View;
 use crate::hidden::{matches, patterns};
 use crate::ignores::Ignores;
+use crate::listing::{Child, Listing};
+use crate::path::folded;
 use crate::resolve::{Place, open};
 
 /// Each level holds a descriptor.
@@ -72,6 +73,8 @@ pub struct Walk<'v> {
     /// The links that were passed over as they lead to no file, if they are to be noted.
     pub unfollowed: Option<Vec<String>>,
     dotted: bool,
+    /// How the names in the folder that it started in must begin, once folded.
+    typed: Option<String>,
     /// The folders that have been read, if they are to be noted.
     pub(crate) visited: Option<Vec<PathBuf>>,
 }
@@ -82,15 +85,9 @@ struct Level {
     /// The folder's path with its slash, or nothing for the root.
     prefix: String,
     ignores: Ignores,
-    /// What is still to be visited, the next one last.
-    children: Vec<Child>,
-}
-
-struct Child {
-    /// Its name, and a slash if it is a folder, so that these sort as whole paths do.
-    key: String,
-    name: OsString,
-    kind: FileType,
+    listing: Arc<Listing>,
+    /// The place in it of the next child to visit.
+    next: usize,
 }
 
 impl View {
@@ -116,6 +113,7 @@ impl View {
             unreadable,
             unfollowed,
             dotted: true,
+            typed: None,
             visited,
         };
         if !place.is_folder() {
@@ -179,6 +177,11 @@ impl Walk<'_> {
         Self { dotted: false, ..self }
     }
 
+    /// Keeps to the files and folders at its start whose names begin with `typed`, in any case.
+    pub(crate) fn beginning_with(self, typed: &str) -> Self {
+        Self { typed: Some(folded(typed)), ..self }
+    }
+
     /// The path of the folder that it started in, with its slash.
     pub fn start(&self) -> &str {
         &self.start
@@ -202,22 +205,12 @@ impl Walk<'_> {
         prefix: String,
         read: bool,
     ) -> io::Result<()> {
-        let mut children = Vec::new();
         if self.levels.len() >= DEEPEST {
             return Err(io::Error::other(format!("it is over {DEEPEST} folders deep")));
         }
-        for entry in read.then(|| folder.entries()).transpose()?.into_iter().flatten() {
-            let entry = entry?;
-            let (name, mut kind) = (entry.file_name(), entry.file_type()?);
-            // Some file systems do not say what an entry is.
-            if kind == FileType::unknown() {
-                kind = entry.metadata().map_or(kind, |it| it.file_type());
-            }
-            let key = name.to_string_lossy().into_owned() + if kind.is_dir() { "/" } else { "" };
-            children.push(Child { key, name, kind });
-        }
+        let listing = if read { self.view.files.0.root.listing(&folder)? } else { Arc::default() };
         let has = |name: &str| match read {
-            true => children.iter().any(|child| child.name == name),
+            true => listing.has(name),
             false => folder.symlink_metadata(name).is_ok(),
         };
         let ignores = if self.ignored {
@@ -225,23 +218,15 @@ impl Walk<'_> {
         } else {
             Ignores::of(&folder, prefix.is_empty(), has)
         };
-        match self.from.strip_prefix(&prefix) {
-            Some(from) => children
-                .retain(|it| *it.key >= *from || (it.kind.is_dir() && from.starts_with(&it.key))),
-            None if prefix < self.from => children.clear(),
-            None => {}
-        }
-        children.sort_unstable_by(|left, right| right.key.cmp(&left.key));
-        // Names that are not UTF-8 can read alike, and then no path could tell them apart.
-        if children.windows(2).any(|pair| pair[0].key == pair[1].key) {
-            let alike =
-                children.chunk_by(|left, right| left.key == right.key).filter(|it| it.len() > 1);
-            let keys = BTreeSet::from_iter(alike.map(|it| it[0].key.clone()));
-            children.retain(|child| !keys.contains(&child.key));
-            let paths = keys.iter().map(|key| format!("{prefix}{key}"));
-            self.unreadable.extend(paths.filter(|path| self.view.shows(path)));
-        }
-        self.levels.push(Level { folder, name, prefix, ignores, children });
+        let next = match self.from.strip_prefix(&prefix) {
+            Some(from) => listing.place_of(from),
+            None if prefix < self.from => listing.children.len(),
+            None => 0,
+        };
+        let ambiguous = listing.ambiguous.iter().map(|key| format!("{prefix}{key}"));
+        let is_ahead = |path: &String| *path >= self.from || self.from.starts_with(path);
+        self.unreadable.extend(ambiguous.filter(|it| is_ahead(it) && self.view.shows(it)));
+        self.levels.push(Level { folder, name, prefix, ignores, listing, next });
         if let Some(visited) = &mut self.visited {
             visited.push(self.levels.iter().skip(1).map(|level| &level.name).collect());
         }
@@ -282,16 +267,19 @@ impl Iterator for Walk<'_> {
 
     fn next(&mut self) -> Option<Entry> {
         while let Some(level) = self.levels.last_mut() {
-            let Some(Child { key, name, kind }) = level.children.pop() else {
+            let Some(Child { key, name, kind }) = level.listing.children.get(level.next) else {
                 self.levels.pop();
                 self.view.check_cancellation().ok()?;
                 continue;
             };
-            if !self.dotted && key.starts_with('.') {
+            level.next += 1;
+            let is_typed =
+                |typed: &String| level.prefix != self.start || folded(key).starts_with(typed);
+            if (!self.dotted && key.starts_with('.')) || !self.typed.as_ref().is_none_or(is_typed) {
                 continue;
             }
-            let (path, folder) =
-                ([level.prefix.as_str(), &key].concat(), Arc::clone(&level.folder));
+            let (path, name, kind) = ([level.prefix.as_str(), key].concat(), name.clone(), *kind);
+            let folder = Arc::clone(&level.folder);
             let bare = path.trim_end_matches('/');
             if self.view.hides(bare, kind.is_dir(), false) || self.is_ignored(bare, kind.is_dir()) {
                 continue;

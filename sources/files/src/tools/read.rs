@@ -16,6 +16,8 @@ pub(crate) const DESCRIPTION: &str = "Read a file, or a range of its lines.";
 
 /// Room on a page for the note that ends it.
 const NOTE: usize = 512;
+/// Bytes that are read at a time on the way to a line.
+const SKIPPING: usize = 64 << 10;
 /// What models can be shown as an image.
 const IMAGES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
@@ -113,7 +115,9 @@ impl Excerpt {
         let resumed = cursor::resume(&listing, self.cursor.as_deref())?;
         let mut point = resumed.as_deref().and_then(Point::parse).unwrap_or(Point::START);
         let encoding = encoding_of(&file.head, view.encoding()).0;
-        let mut text = BufReader::new(file.text_from(point.offset).map_err(failed)?);
+        let buffer = if first > point.line { SKIPPING } else { 0 };
+        let text = file.text_from(point.offset).map_err(failed)?;
+        let mut text = BufReader::with_capacity(buffer, text);
         let lines = skip_to(&mut text, &mut point, first).map_err(failed)?;
 
         let room = view.room();
@@ -187,10 +191,13 @@ fn skip_to(text: &mut impl BufRead, point: &mut Point, line: u64) -> io::Result<
         let chunk = text.fill_buf()?;
         let Some(last) = chunk.last() else { break };
         let ends = usize::try_from(line - point.line).unwrap_or(usize::MAX);
-        let end = memchr::memchr_iter(b'\n', chunk).nth(ends - 1);
+        // Counting line ends is far quicker than finding each.
+        let after = point.after(chunk);
+        let end = (after.line >= line).then(|| memchr::memchr_iter(b'\n', chunk).nth(ends - 1));
+        let end = end.flatten();
         is_within_line = end.is_none() && *last != b'\n';
         let passed = end.map_or(chunk.len(), |end| end + 1);
-        *point = point.after(&chunk[..passed]);
+        *point = end.map_or(after, |_| point.after(&chunk[..passed]));
         text.consume(passed);
     }
     Ok(point.line.saturating_sub(u64::from(!is_within_line)))

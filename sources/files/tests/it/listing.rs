@@ -134,3 +134,20 @@ async fn a_path_is_completed_a_name_at_a_time() {
     let many = client.complete("files://d/{+path}", "path", "many/").await.unwrap();
     assert_eq!((many.values.len(), many.has_more), (100, true));
 }
+
+#[tokio::test]
+async fn a_large_folder_that_was_listed_shows_each_change_at_once() {
+    let tree = Tree::of(&[("说明.txt", "x"), ("sub/inner", "x")]);
+    (0..1200).for_each(|n| tree.write(format!("file_{n}"), ""));
+    // Its names are kept only once it has been still for two seconds.
+    tokio::time::sleep(std::time::Duration::from_millis(2100)).await;
+    let client = tree.client_with_page(4000);
+    let before = listed(&client, json!({})).await;
+    assert!(before.len() == 1202 && before.is_sorted());
+    assert_eq!(crate::read(&client, "说明.txt").await.unwrap(), "x");
+
+    std::fs::rename(tree.path("说明.txt"), tree.path("手册.txt")).unwrap();
+    tree.write(".gitignore", "file_*");
+    assert_eq!(listed(&client, json!({})).await, [".gitignore", "sub/inner", "手册.txt"]);
+    assert!(crate::read(&client, "说明.txt").await.is_err());
+}
