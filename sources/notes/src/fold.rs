@@ -9,11 +9,29 @@ use unicode_normalization::UnicodeNormalization;
 /// Marks that make another letter altogether, such as Devanagari vowels and Japanese voicing,
 /// stay. Nothing is split into words, so scripts without spaces need no dictionary.
 pub(crate) fn fold(text: &str) -> String {
-    let spaced = |c: char| if c.is_control() || c.is_whitespace() { ' ' } else { c };
-    if text.is_ascii() {
-        return text.bytes().map(|byte| spaced(byte.to_ascii_lowercase().into())).collect();
+    let (mut folded, mut rest) = (String::with_capacity(text.len()), text);
+    // Nothing composes with an ASCII character after it, so each one starts a part that folds alone.
+    while let Some(other) = rest.bytes().position(|byte| !byte.is_ascii()) {
+        let end = rest[other..].bytes().position(|byte| byte.is_ascii());
+        let (part, after) = rest.split_at(end.map_or(rest.len(), |end| other + end));
+        let (ascii, marked) = part.split_at(other.saturating_sub(1));
+        push_ascii(&mut folded, ascii);
+        push_any(&mut folded, marked);
+        rest = after;
     }
-    let mut folded = String::with_capacity(text.len());
+    push_ascii(&mut folded, rest);
+    folded
+}
+
+fn spaced(letter: char) -> char {
+    if letter.is_control() || letter.is_whitespace() { ' ' } else { letter }
+}
+
+fn push_ascii(folded: &mut String, text: &str) {
+    folded.extend(text.bytes().map(|byte| spaced(byte.to_ascii_lowercase().into())));
+}
+
+fn push_any(folded: &mut String, text: &str) {
     // Decomposed, an acute accent that was typed for an apostrophe would leave only a space.
     let letters = text.chars().map(|c| if c == '´' { '\'' } else { c });
     for letter in letters.nfkd().flat_map(char::to_lowercase).filter(|c| !is_ignored(*c)).nfc() {
@@ -22,7 +40,6 @@ pub(crate) fn fold(text: &str) -> String {
             None => folded.push(spaced(letter)),
         }
     }
-    folded
 }
 
 fn is_ignored(mark: char) -> bool {
@@ -66,4 +83,16 @@ fn plain_spelling(letter: char) -> Option<&'static str> {
 fn digit(letter: char, zero: char) -> &'static str {
     let value = letter as usize - zero as usize;
     &"0123456789"[value..=value]
+}
+
+#[cfg(test)]
+proptest::proptest! {
+    #![proptest_config(toolweir_testkit::seeded(2000))]
+
+    #[test]
+    fn text_folds_in_parts_as_it_does_whole(text in "([ -~\t]|\\p{M}|\\p{Hangul}|[´\u{AD}\u{200D}]|\\PC){0,16}") {
+        let mut whole = String::new();
+        push_any(&mut whole, &text);
+        proptest::prop_assert_eq!(fold(&text), whole);
+    }
 }

@@ -19,6 +19,8 @@ pub(crate) const PREFIX: &str = "notes/";
 pub(crate) const STEP: usize = 64;
 /// A selection stops once its bodies have this many bytes.
 const MOST_BYTES: usize = 4 << 20;
+/// Folding more than this can hold up other calls for over a millisecond.
+const FOLDED_IN_PLACE: usize = 32 << 10;
 
 #[derive(Clone)]
 pub(crate) struct Shelf {
@@ -118,7 +120,7 @@ impl Shelf {
     }
 
     /// Writes `note`, if the store still has any `replaced` version of it. A new id is unique.
-    pub fn put(
+    pub async fn put(
         &self,
         user: &User,
         note: &Note,
@@ -133,9 +135,16 @@ impl Shelf {
                 "The note would be {size} bytes, over the limit of {limit} for one note. Nothing was saved; split it."
             )));
         }
+        let text = match json.len() {
+            ..FOLDED_IN_PLACE => note.search_text(),
+            _ => {
+                let note = note.clone();
+                tokio::task::spawn_blocking(move || note.search_text()).await?
+            }
+        };
         let key = note_key(owner, &note.id);
         let batch = replaced.map_or_else(Batch::new, |it| Batch::new().expect(&key, Some(it)));
-        let batch = batch.put(key, json).put(text_key(owner, &note.id), note.search_text());
+        let batch = batch.put(key, json).put(text_key(owner, &note.id), text);
         Ok(Writes::new(Arc::clone(&self.store), batch))
     }
 

@@ -128,7 +128,7 @@ async fn create(shelf: Shelf, user: User, server: Server, Args(new): Args<Create
         created_at,
     };
     check_returnable(&note, &server)?;
-    Ok(shelf.put(&user, &note, None)?.returning(Json(note)))
+    Ok(shelf.put(&user, &note, None).await?.returning(Json(note)))
 }
 
 async fn get(shelf: Shelf, user: User, Args(Id { id }): Args<Id>) -> Reply<Note> {
@@ -196,7 +196,7 @@ async fn update(
         ..note
     };
     check_returnable(&note, &server)?;
-    Ok(shelf.put(&user, &note, Some(version))?.returning(Json(note)))
+    Ok(shelf.put(&user, &note, Some(version)).await?.returning(Json(note)))
 }
 
 async fn delete(
