@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use etcetera::BaseStrategy;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::Value;
 use toolweir::auth::Bearer;
 use toolweir::store::{Batch, Store};
-use toolweir::{AuditLog, Builder, Caller, Callers, Client, Scopes, Server, Tls};
+use toolweir::{AuditLog, Builder, Caller, Callers, Client, ListKind, Scopes, Server, Tls};
 use toolweir_commands::{Commands, Helper};
 
 use crate::config::{Config, Stored};
@@ -158,11 +159,21 @@ impl Setup {
     /// A client for a command's own look at the definitions, which no rule hides or counts and no
     /// record tells of. It must call nothing.
     pub fn inspector(&self) -> Result<Client, Failure> {
+        self.inspect(definition(&self.config, &self.sources))
+    }
+
+    /// As `tool` is listed, or null. No other item is compiled for it.
+    pub async fn input_schema(&self, tool: &str) -> Result<Value, Failure> {
+        let items = self.sources.items().into_iter();
+        let named = items.filter(|it| it.listed_as() == (ListKind::Tools, tool));
+        let inspector = self.inspect(Server::builder(self.config.name(), VERSION).items(named))?;
+        Ok(inspector.tools().await?.pop().map(|it| it.input_schema).unwrap_or_default())
+    }
+
+    fn inspect(&self, builder: Builder<Server>) -> Result<Client, Failure> {
         let mut limits = self.server.limits().clone();
         limits.rate = None;
-        let builder = definition(&self.config, &self.sources).store(Arc::clone(&self.store));
-        let server = builder.limits(limits).build()?;
-        Ok(Client::new(&server))
+        Ok(Client::new(&builder.store(Arc::clone(&self.store)).limits(limits).build()?))
     }
 
     /// Writes out what is still to be recorded.

@@ -142,7 +142,7 @@ impl Sources {
         }
     }
 
-    fn items(&self) -> Vec<Item> {
+    pub fn items(&self) -> Vec<Item> {
         (self.notes.clone().into_iter().flat_map(Notes::items))
             .chain(self.databases.iter().flat_map(Sql::items))
             .chain(self.folders.iter().flat_map(Files::items))

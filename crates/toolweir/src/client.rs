@@ -154,11 +154,11 @@ impl Client {
 
     /// Subscribes to changes, and returns once the server has acknowledged.
     pub async fn listen(&self, wanted: Filter) -> Result<Listener, ClientError> {
-        let params = params_of(json!({ "notifications": wanted }))?;
-        let mut exchange = self.start(Method::Listen.as_str(), params)?;
+        let mut params = params_of(json!({ "notifications": wanted }))?;
+        let mut exchange = self.start(Method::Listen.as_str(), &mut params)?;
         let acknowledgement = match exchange.next().await {
             Event::Message(message) => serde_json::from_slice(&message)?,
-            Event::Finished(reply) => result_of::<Value>(reply)?,
+            Event::Finished(reply) => result_of::<Value>(&reply)?,
             Event::Opened => Value::Null,
         };
         let agreed = Filter::deserialize(&acknowledgement["params"]["notifications"])?;
@@ -180,26 +180,27 @@ impl Client {
         }
         let mut params = params_of(params)?;
         loop {
-            let mut exchange = self.start(method, params.clone())?;
-            let result: Box<RawValue> = loop {
+            let mut exchange = self.start(method, &mut params)?;
+            let reply = loop {
                 match (exchange.next().await, &self.observer) {
-                    (Event::Finished(reply), _) => break result_of(reply)?,
+                    (Event::Finished(reply), _) => break reply,
                     (Event::Message(message), Some(observe)) => {
                         observe(serde_json::from_slice(&message)?)
                     }
                     _ => {}
                 }
             };
-            let Questions { input_requests, request_state } = serde_json::from_str(result.get())?;
+            let Some(answer) = &self.answerer else { return result_of(&reply) };
             // A task shows its questions too, but they are answered by `tasks/update`.
-            let questions = input_requests.filter(|_| request_state.is_some());
-            let (Some(questions), Some(answer)) = (questions, &self.answerer) else {
-                return Ok(serde_json::from_str(result.get())?);
+            let Questions { input_requests: Some(questions), request_state: Some(state) } =
+                result_of(&reply)?
+            else {
+                return result_of(&reply);
             };
             let answers: BTreeMap<_, _> =
                 questions.iter().map(|(key, it)| (key, answer(key, it))).collect();
             params.insert("inputResponses".into(), to_raw_value(&answers)?);
-            params.insert("requestState".into(), to_raw_value(&request_state)?);
+            params.insert("requestState".into(), to_raw_value(&state)?);
         }
     }
 
@@ -233,7 +234,7 @@ impl Client {
         }
     }
 
-    fn start(&self, method: &str, mut params: Params) -> Result<Exchange, ClientError> {
+    fn start(&self, method: &str, params: &mut Params) -> Result<Exchange, ClientError> {
         let mut meta: Map<_, _> =
             params.get("_meta").map_or(Ok(Map::new()), |it| serde_json::from_str(it.get()))?;
         meta.insert(keys::PROTOCOL_VERSION.into(), Revision::MODERN.as_str().into());
@@ -243,8 +244,10 @@ impl Client {
             meta.insert(keys::LOG_LEVEL.into(), json!(LogLevel::Debug));
         }
         params.insert("_meta".into(), to_raw_value(&meta)?);
-        let (method, params) = (json!(method), serde_json::to_string(&params)?);
-        let bytes = format!(r#"{{"jsonrpc":"2.0","id":1,"method":{method},"params":{params}}}"#);
+        let mut bytes =
+            Vec::from(format!(r#"{{"jsonrpc":"2.0","id":1,"method":{},"params":"#, json!(method)));
+        serde_json::to_writer(&mut bytes, params)?;
+        bytes.push(b'}');
 
         let limits = self.server.limits();
         let message = match bytes.len() > limits.request {
@@ -272,7 +275,7 @@ fn params_of(params: impl Serialize) -> Result<Params, ClientError> {
     Ok(serde_json::from_str(&serde_json::to_string(&params)?)?)
 }
 
-fn result_of<T: DeserializeOwned>(reply: Option<Reply>) -> Result<T, ClientError> {
+fn result_of<T: DeserializeOwned>(reply: &Option<Reply>) -> Result<T, ClientError> {
     #[derive(Deserialize)]
     struct Success<T> {
         result: T,
@@ -281,11 +284,12 @@ fn result_of<T: DeserializeOwned>(reply: Option<Reply>) -> Result<T, ClientError
     struct Failure {
         error: ClientError,
     }
-    let (body, failed) = reply.map(|reply| (reply.body, reply.error.is_some())).unwrap_or_default();
+    let (body, failed) =
+        reply.as_ref().map(|reply| (&*reply.body, reply.error.is_some())).unwrap_or_default();
     if failed {
-        return Err(serde_json::from_slice::<Failure>(&body)?.error);
+        return Err(serde_json::from_slice::<Failure>(body)?.error);
     }
-    Ok(serde_json::from_slice::<Success<T>>(&body)?.result)
+    Ok(serde_json::from_slice::<Success<T>>(body)?.result)
 }
 
 /// An open subscription. Dropping it ends it.

@@ -70,6 +70,9 @@ impl Recipe {
 
     /// Whether this can run in place of `other`: it is the same, but may have more that is reserved.
     pub fn stands_for(&self, other: &Self) -> bool {
+        if self.template != other.template {
+            return false;
+        }
         let mut other = other.clone();
         if let (Some(ours), Some(theirs)) = (&self.rights, &mut other.rights) {
             let keeps = |grant| ours.reserved.includes(&theirs.reserved, grant);

@@ -1,5 +1,8 @@
 //! How the databases differ in their SQL.
 
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Dialect {
     Sqlite,
@@ -63,6 +66,8 @@ const RESERVED: &str = "add all alter analyze and any array as asc authorization
     then to trailing transaction trigger true undo union unique unlock unsigned update usage use user using values \
     verbose virtual when where while window with write";
 
+static RESERVED_WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| RESERVED.split(' ').collect());
+
 impl Dialect {
     pub fn name(self) -> &'static str {
         match self {
@@ -114,7 +119,7 @@ impl Dialect {
             |c: char| c == '_' || c.is_ascii_lowercase() || keeps_case && c.is_ascii_uppercase();
         match name.starts_with(is_letter)
             && name.chars().all(|c| is_letter(c) || c.is_ascii_digit())
-            && !RESERVED.split(' ').any(|it| it.eq_ignore_ascii_case(name))
+            && !RESERVED_WORDS.contains(&*name.to_ascii_lowercase())
         {
             true => name.into(),
             false => self.quoted(name),

@@ -43,9 +43,7 @@ struct Report {
 }
 
 pub async fn run(setup: &Setup, Args { call, credential, object }: Args) -> Result<(), Failure> {
-    let listed = setup.inspector()?.tools().await?.into_iter().find(|tool| tool.name == call.tool);
-    let arguments =
-        call::arguments(&call, &listed.map(|tool| tool.input_schema).unwrap_or_default())?;
+    let arguments = call::arguments(setup, &call).await?;
     let arguments = &to_raw_value(&arguments).map_err(std::io::Error::from)?;
     let (mut all, caller) = (Explanation::default(), caller(setup, credential.as_deref())?);
     match &caller {

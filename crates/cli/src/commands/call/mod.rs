@@ -72,8 +72,7 @@ struct Questions {
 }
 
 pub async fn run(setup: &Setup, Options { call, yes }: Options) -> Result<(), Failure> {
-    let listed = setup.inspector()?.tools().await?.into_iter().find(|tool| tool.name == call.tool);
-    let arguments = arguments(&call, &listed.map(|tool| tool.input_schema).unwrap_or_default())?;
+    let arguments = arguments(setup, &call).await?;
     let params = Params { name: &call.tool, arguments, input_responses: None, request_state: None };
     let person = Person::new(&call, setup.server.name(), yes);
     let reply = tokio::select! {
@@ -141,7 +140,8 @@ async fn wind_down(setup: &Setup) -> Failure {
 
 /// Each NAME=VALUE is sent as a string, which the server's repair reads as a number, a boolean or
 /// JSON where the schema says so. Only lists need help, as one item looks like no list at all.
-pub fn arguments(call: &Args, schema: &Value) -> Result<Arguments, Failure> {
+pub async fn arguments(setup: &Setup, call: &Args) -> Result<Arguments, Failure> {
+    let schema = setup.input_schema(&call.tool).await?;
     let json = match call.args.as_deref() {
         Some("-") => std::io::read_to_string(std::io::stdin())?,
         given => given.unwrap_or("{}").to_owned(),
