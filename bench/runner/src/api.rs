@@ -12,7 +12,7 @@ use tempfile::TempDir;
 
 use crate::call::modern;
 use crate::process::{Launcher, Process};
-use crate::servers::BINARY;
+use crate::servers::{BINARY, pip_install};
 use crate::stdio::{self, Client};
 
 const PEER_PACKAGES: [&str; 2] = ["fastmcp==4.2.12", "pyyaml==6.0.5"];
@@ -25,14 +25,7 @@ pub enum Program {
 }
 
 pub fn install_peer() -> Result<()> {
-    let pip = format!("{PEER_FOLDER}/bin/pip");
-    let is_installed = Command::new("python3")
-        .args(["-m", "venv", PEER_FOLDER])
-        .status()?
-        .success()
-        && Command::new(pip).args(["install", "--quiet"]).args(PEER_PACKAGES).status()?.success();
-    ensure!(is_installed, "cannot install {}", PEER_PACKAGES[0]);
-    Ok(())
+    pip_install(PEER_FOLDER, &PEER_PACKAGES)
 }
 
 impl Program {
@@ -51,7 +44,7 @@ impl Program {
                 let table =
                     format!("[api.api]\nspec = {spec:?}\nbase_url = {base_url:?}\nwrite = true");
                 std::fs::write(&config, format!("limits.rate = 'off'\n{table}"))?;
-                command = Command::new(BINARY.path());
+                command = BINARY.command();
                 command.args(["serve", "--config"]).arg(config);
             }
             Self::FastMcp => {

@@ -31,7 +31,7 @@ pub fn call_us(launcher: Launcher, duration: Duration) -> Result<f64> {
     let (launcher, folder) = (Launcher { is_pinned: false, ..launcher }, TempDir::new()?);
     let config = folder.path().join("toolweir.toml");
     std::fs::write(&config, format!("commands.run.argv = ['{PROGRAM}']\nlimits.rate = 'off'"))?;
-    let mut command = Command::new(BINARY.path());
+    let mut command = BINARY.command();
     command.args(["serve", "--config"]).arg(config);
     launcher.machine.on_every_core(|| {
         let (_process, mut client) = stdio::connect(launcher, command)?;

@@ -25,8 +25,9 @@ pub const ID: u64 = 1;
 pub enum Form {
     /// Each request carries its own metadata.
     Modern,
-    /// The same with a token, to a server that also has rules, rates and an audit log.
-    Guarded,
+    /// The same with a token, to a server that also has rules, rates and an audit log. So many
+    /// callers take turns, ten to a tenant.
+    Guarded { callers: usize },
     /// Requests belong to a session that `initialize` opened.
     Legacy,
 }
@@ -35,6 +36,8 @@ pub struct Post {
     pub url: String,
     pub headers: Vec<(&'static str, String)>,
     pub body: String,
+    /// Each request bears the next of these, if there are any.
+    pub tokens: Vec<String>,
 }
 
 pub fn cpu_per_request(
@@ -43,15 +46,15 @@ pub fn cpu_per_request(
     form: Form,
     duration: Duration,
 ) -> Result<f64> {
-    let guards = matches!(form, Form::Guarded).then(Guards::new).transpose()?;
+    let guards = matches!(form, Form::Guarded { .. }).then(Guards::new).transpose()?;
     let (process, address) =
         start(launcher, &guards.as_ref().map(Guards::options).unwrap_or_default())?;
     let post = match (form, &guards) {
         (Form::Legacy, _) => legacy_post(address, call)?,
-        (_, None) => modern_post(address, call),
-        (_, Some(guards)) => {
-            modern_post(address, call).header("Authorization", &guards.authorization())
+        (Form::Guarded { callers }, Some(guards)) => {
+            Post { tokens: guards.tokens(callers), ..modern_post(address, call) }
         }
+        _ => modern_post(address, call),
     };
     let reply = post.send()?.into_body();
     call.check(ID, &reply)?;
@@ -87,8 +90,12 @@ impl Guards {
         ]
     }
 
-    fn authorization(&self) -> String {
-        format!("Bearer {}", self.issuer.token(json!({ "scope": "bench:read", "org": "acme" })))
+    fn tokens(&self, callers: usize) -> Vec<String> {
+        let token = |n: usize| {
+            let (subject, tenant) = (format!("user-{n}"), format!("org-{}", n / 10));
+            self.issuer.token(json!({ "sub": subject, "scope": "bench:read", "org": tenant }))
+        };
+        (0..callers).map(token).collect()
     }
 }
 
@@ -140,7 +147,7 @@ fn legacy_post(address: SocketAddr, call: &Call) -> Result<Post> {
 
 impl Post {
     fn new(address: SocketAddr, body: String) -> Self {
-        Self { url: format!("http://{address}/mcp"), headers: Vec::new(), body }
+        Self { url: format!("http://{address}/mcp"), headers: Vec::new(), body, tokens: Vec::new() }
             .header("Content-Type", "application/json")
             .header("Accept", "application/json, text/event-stream")
     }
@@ -161,6 +168,9 @@ impl Post {
         let mut request = agent.post(&self.url);
         for (name, value) in &self.headers {
             request = request.header(*name, value);
+        }
+        if let Some(token) = self.tokens.first() {
+            request = request.header("Authorization", format!("Bearer {token}"));
         }
         let (head, mut body) = request.send(&self.body)?.into_parts();
         let body = body.read_to_string()?;

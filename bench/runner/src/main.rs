@@ -2,6 +2,7 @@
 
 mod api;
 mod call;
+mod chart;
 mod commands;
 mod effects;
 mod http;
@@ -29,8 +30,9 @@ use crate::workloads::Workload;
 fn main() -> Result<()> {
     let options = Options::parse();
     let machine = Machine::detect()?;
-    let binary = options.workloads().any(Workload::needs_binary).then_some(&servers::BINARY);
-    for server in options.servers().chain(binary) {
+    let survey = options.survey.then_some(&servers::SURVEY);
+    let needs_binary = options.survey || options.workloads().any(Workload::needs_binary);
+    for server in options.servers().chain(survey).chain(needs_binary.then_some(&servers::BINARY)) {
         if !options.no_build {
             server.build()?;
         }
@@ -49,6 +51,12 @@ fn main() -> Result<()> {
     machine.client_core.pin()?;
     let results = measure(&options, &machine);
     report::print(&options, &machine, &results);
+    if let Some(file) = &options.chart {
+        std::fs::write(file, chart::draw(&options, &results)?)?;
+    }
+    if let Some(survey) = survey {
+        machine.on_every_core(|| servers::run(&mut survey.command()))?;
+    }
     ensure!(!results.any_failed(), "some measurements failed; the reasons are above the table");
     Ok(())
 }

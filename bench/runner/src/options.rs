@@ -19,9 +19,9 @@ use crate::workloads::{self, Workload};
 ///
 /// Every reply in a one-second warm-up is checked before timing starts. A wrong reply, an HTTP
 /// error or a socket error fails that figure and makes the exit status 1; a missed target does
-/// not. Progress goes to stderr. Needs Linux, two idle cores and `wrk`; PostgreSQL for keyed-note;
-/// PostgreSQL, MariaDB and sqlite3 for the SQL rows; npm for those and for read;
-/// Python for the API rows; `rg` with --tree; and `git` with --repo.
+/// not. Progress goes to stderr. Needs Linux, two idle cores and `wrk`; npm and Python for peers;
+/// PostgreSQL for keyed-note; PostgreSQL, MariaDB and sqlite3 for the SQL rows; `rg` with --tree;
+/// and `git` with --repo or --survey.
 #[derive(Parser)]
 #[command(name = "bench/run", bin_name = "bench/run", verbatim_doc_comment)]
 pub struct Options {
@@ -52,6 +52,14 @@ pub struct Options {
     /// A large OpenAPI description, such as Stripe's, for the workloads that load one
     #[arg(long, value_name = "FILE")]
     openapi: Option<PathBuf>,
+
+    /// Draw the servers' CPU in this SVG file
+    #[arg(long, value_name = "FILE")]
+    pub chart: Option<PathBuf>,
+
+    /// Afterwards, time every method and built-in tool through each interface
+    #[arg(long)]
+    pub survey: bool,
 
     /// Use the servers as they were last built
     #[arg(long)]

@@ -33,7 +33,7 @@ pub struct Process {
 
 impl Launcher<'_> {
     pub fn spawn(self, configure: impl FnOnce(&mut Command) -> &mut Command) -> Result<Process> {
-        let mut command = Command::new(self.server.path());
+        let mut command = self.server.command();
         configure(&mut command);
         self.spawn_command(command)
     }

@@ -24,7 +24,7 @@ pub fn print(options: &Options, machine: &Machine, results: &Results) {
     print_overheads(options, results);
 }
 
-/// Every server's figures, then each peer's ratios to the subject.
+/// Every server's figures, then the best peer's ratios to the subject.
 fn print_leads(options: &Options, results: &Results) {
     let columns: Vec<_> = options
         .workloads()
@@ -45,44 +45,35 @@ fn print_leads(options: &Options, results: &Results) {
     if !options.servers().any(|server| server.role == Role::Subject) {
         return;
     }
-    for peer in options.servers().filter(|server| server.role == Role::Peer) {
-        let ratios = columns.iter().map(|(workload, at_least)| {
-            let figure = |server| results.figure(server, workload.name);
-            ratio_cell(figure(peer.name), figure(SUBJECT), |ratio| ratio >= *at_least)
-        });
-        print_row(&format!("{} ÷ {SUBJECT}", peer.name), ratios);
-    }
+    let ratios = columns.iter().map(|(workload, at_least)| {
+        let subject = results.figure(SUBJECT, workload.name);
+        ratio_cell(best_peer(options, results, workload.name), subject, |it| it >= *at_least)
+    });
+    print_row(&format!("best peer ÷ {SUBJECT}"), ratios);
     print_row("target, at least", columns.iter().map(|(_, at_least)| at_least.to_string()));
+}
+
+/// The lowest figure of any peer.
+fn best_peer(options: &Options, results: &Results, workload: &'static str) -> Option<f64> {
+    let peers = options.servers().filter(|server| server.role == Role::Peer);
+    peers.filter_map(|peer| results.figure(peer.name, workload)).min_by(f64::total_cmp)
 }
 
 /// The workloads in which the subject does more than its peers do.
 fn print_leads_over_others(options: &Options, results: &Results) {
-    let peers = || options.servers().filter(|server| server.role == Role::Peer);
     let rows = options.workloads().filter_map(|workload| match workload.target {
         Target::LeadOver { baseline, at_least } => Some((workload, baseline, at_least)),
         _ => None,
     });
     for (index, (workload, baseline, at_least)) in rows.enumerate() {
         if index == 0 {
-            let ratios: Vec<_> =
-                peers().map(|it| format!("unguarded {} ÷ {SUBJECT}", it.name)).collect();
-            print_head(
-                [
-                    vec![SUBJECT],
-                    ratios.iter().map(String::as_str).collect(),
-                    vec!["target, at least"],
-                ]
-                .concat(),
-            );
+            print_head(vec![SUBJECT, "best unguarded peer", "peer ÷ toolweir", "target, at least"]);
         }
         let figure = results.figure(SUBJECT, workload.name);
-        let ratios = peers().map(|it| {
-            ratio_cell(results.figure(it.name, baseline), figure, |ratio| ratio >= at_least)
-        });
-        print_row(
-            workload.heading,
-            iter::once(figure_cell(figure)).chain(ratios).chain([at_least.to_string()]),
-        );
+        let peer = best_peer(options, results, baseline);
+        let ratio = ratio_cell(peer, figure, |ratio| ratio >= at_least);
+        let cells = [figure_cell(figure), figure_cell(peer), ratio, at_least.to_string()];
+        print_row(workload.heading, cells);
     }
 }
 
@@ -106,7 +97,7 @@ fn print_overheads(options: &Options, results: &Results) {
     }
 }
 
-fn figure_cell(figure: Option<f64>) -> String {
+pub fn figure_cell(figure: Option<f64>) -> String {
     match figure {
         None => FAILED.to_owned(),
         Some(figure @ ..10.0) => format!("{figure:.2}"),

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use crate::call::{client_info, modern};
 use crate::process::{Launcher, Process};
 use crate::results::median;
-use crate::servers::BINARY;
+use crate::servers::{BINARY, run};
 use crate::stdio::{self, Client, SETTLE, STARTS_PER_SAMPLE};
 
 const PEER: &str = "@modelcontextprotocol/server-filesystem";
@@ -145,7 +145,7 @@ fn serve(
     path: &Path,
     env: &[(&str, &str)],
 ) -> Result<(Process, Client)> {
-    let mut command = Command::new(BINARY.path());
+    let mut command = BINARY.command();
     command.args(["serve", flag]).arg(path).envs(env.iter().copied());
     stdio::connect(launcher, command)
 }
@@ -189,9 +189,7 @@ pub fn install_peer() -> Result<()> {
 
 pub fn install(folder: &str, packages: &[String]) -> Result<()> {
     let arguments = ["install", "--silent", "--ignore-scripts", "--prefix", folder];
-    let status = Command::new("npm").args(arguments).args(packages).status()?;
-    ensure!(status.success(), "cannot install {}", packages.join(" "));
-    Ok(())
+    run(Command::new("npm").args(arguments).args(packages))
 }
 
 pub fn peer_read_cpu(launcher: Launcher, duration: Duration) -> Result<f64> {

@@ -39,7 +39,10 @@ pub fn start_up_ms(launcher: Launcher) -> Result<f64> {
         let replied_at = client.echo_once()?;
         Ok((replied_at - process.spawned_at).as_secs_f64() * 1e3)
     };
-    median((0..STARTS_PER_SAMPLE).map(time_one).collect::<Result<_>>()?).context("no starts")
+    // An interpreter takes long enough for a few to do.
+    let deadline = Instant::now() + WARM_UP;
+    let starts = (0..STARTS_PER_SAMPLE).take_while(|_| Instant::now() < deadline);
+    median(starts.map(time_one).collect::<Result<_>>()?).context("no starts")
 }
 
 pub fn idle_mib(launcher: Launcher) -> Result<f64> {
@@ -50,7 +53,7 @@ pub fn idle_mib(launcher: Launcher) -> Result<f64> {
 }
 
 fn start(launcher: Launcher, env: &[(&str, &str)]) -> Result<(Process, Client)> {
-    let mut command = Command::new(launcher.server.path());
+    let mut command = launcher.server.command();
     command.envs(env.iter().copied());
     connect(launcher, command)
 }

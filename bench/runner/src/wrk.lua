@@ -1,4 +1,5 @@
--- Posts the file "request". If there is a file "expected", counts the replies that differ from it.
+-- Posts the file "request", with each line of the file "tokens" in turn as its bearer token. If
+-- there is a file "expected", counts the replies that differ from it.
 
 ---@class Thread
 ---@field get fun(self: Thread, global: string): integer
@@ -27,6 +28,23 @@ if before then
   function request()
     count = count + 1
     return wrk.format(nil, nil, nil, before .. run .. "-" .. count .. after)
+  end
+end
+
+-- The Host header is set only just before init().
+function init()
+  ---@type string[]
+  local requests = {}
+  for token in io.lines("tokens") do
+    wrk.headers["Authorization"] = "Bearer " .. token
+    requests[#requests + 1] = wrk.format()
+  end
+  if #requests > 1 then
+    local count = 0
+    function request()
+      count = count + 1
+      return requests[count % #requests + 1]
+    end
   end
 end
 

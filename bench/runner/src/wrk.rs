@@ -32,6 +32,7 @@ pub fn run(post: &Post, duration: Duration, expected: Option<&str>) -> Result<u6
     let folder = TempDir::new()?;
     fs::write(folder.path().join("wrk.lua"), SCRIPT)?;
     fs::write(folder.path().join("request"), &post.body)?;
+    fs::write(folder.path().join("tokens"), post.tokens.join("\n"))?;
     if let Some(expected) = expected {
         fs::write(folder.path().join("expected"), expected)?;
     }
