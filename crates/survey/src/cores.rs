@@ -32,9 +32,9 @@ pub fn print(site: &Site, budget: Budget) -> Result<()> {
 
 fn time_per_call(links: &mut [Library], Budget(period): Budget) -> Result<Duration> {
     let echo = Request::call("echo", json!({ "text": "hello" }));
-    let (threads, deadline) = (links.len() as u32, Instant::now() + period);
+    let (threads, started) = (links.len() as u32, Instant::now());
     let count = |link: &mut Library| -> Result<u32> {
-        let times = std::iter::repeat_with(Instant::now).take_while(|now| *now < deadline);
+        let times = (0..).take_while(|calls| *calls == 0 || started.elapsed() < period);
         times.map(|_| link.ask(&echo)?.checked("hello").map(|_| 1)).sum()
     };
     let calls: u32 = thread::scope(|scope| {
@@ -44,5 +44,5 @@ fn time_per_call(links: &mut [Library], Budget(period): Budget) -> Result<Durati
             .map(|it| it.join().map_err(|_| anyhow!("a thread panicked"))?)
             .sum::<Result<_>>()
     })?;
-    Ok(period * threads / calls.max(1))
+    Ok(started.elapsed() * threads / calls)
 }

@@ -19,7 +19,7 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Parser;
 use toolweir_commands::Helper;
 
@@ -28,6 +28,9 @@ use crate::timing::Budget;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A tenth of it still has every item that a case names.
+const SMALLEST: usize = 4000;
 
 /// Time every method and built-in tool through each interface, on generated data.
 ///
@@ -38,8 +41,8 @@ struct Options {
     /// Only the rows whose names hold one of these, or the tables `starts`, `streams`, `neighbours` and `cores`
     only: Vec<String>,
     /// Notes, files and rows. There is a twentieth as many tools, prompts, tables and streams
-    #[arg(long, value_name = "N", default_value = "100000", value_parser = clap::value_parser!(u32).range(4000..))]
-    size: u32,
+    #[arg(long, value_name = "N", default_value = "100000")]
+    size: usize,
     /// The time for each figure
     #[arg(long, value_name = "MS", default_value = "200")]
     millis: u64,
@@ -62,10 +65,11 @@ impl Options {
 fn main() -> Result<()> {
     let helper = Helper::enter();
     let options = Options::parse();
-    let size = options.size as usize;
+    let size = options.size;
     if let (Some(sources), Some(folder)) = (&options.serve, &options.data) {
         return host::serve(&Site { folder: folder.clone(), size, helper }, sources, options.http);
     }
+    ensure!(size >= SMALLEST, "--size must be at least {SMALLEST}");
     let scratch = tempfile::tempdir()?;
     let data = std::path::absolute(options.data.as_deref().unwrap_or(scratch.path()))?;
     let prepare = |size: usize| Site::prepare(data.join(size.to_string()), size, helper);
