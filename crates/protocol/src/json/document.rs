@@ -53,7 +53,8 @@ pub enum ParseError {
 }
 
 impl Document {
-    /// Checks and indexes `bytes`, which may nest `max_depth` levels deep.
+    /// Checks and indexes `bytes`, which may nest `max_depth` levels deep. A value that a repeated
+    /// key replaces is never read, and is held only to [`MAX_DEPTH`].
     pub fn parse(bytes: Bytes, max_depth: usize) -> Result<Self, ParseError> {
         let max_depth = max_depth.min(MAX_DEPTH);
         let objects = bytecount::count(&bytes, b'{');
