@@ -107,7 +107,7 @@ impl Job {
             let printed = (!self.command.is_empty()).then(|| self.run_command(folder));
             let expected = printed.transpose()?.map(|(_, lines)| lines);
             median_of(CALLS_PER_SAMPLE, || {
-                let (_process, mut client) = serve(launcher, flag, folder, &[])?;
+                let (_process, mut client) = serve(launcher, flag, folder)?;
                 client.ask("tools/list", &modern(json!({})))?;
                 let (took, lines) = self.page_through(&mut client, expected.is_some())?;
                 ensure!(
@@ -139,14 +139,9 @@ fn median_of(count: usize, take: impl FnMut() -> Result<f64>) -> Result<f64> {
     median(std::iter::repeat_with(take).take(count).collect::<Result<_>>()?).context("no samples")
 }
 
-fn serve(
-    launcher: Launcher,
-    flag: &str,
-    path: &Path,
-    env: &[(&str, &str)],
-) -> Result<(Process, Client)> {
+fn serve(launcher: Launcher, flag: &str, path: &Path) -> Result<(Process, Client)> {
     let mut command = BINARY.command();
-    command.args(["serve", flag]).arg(path).envs(env.iter().copied());
+    command.args(["serve", flag]).arg(path);
     stdio::connect(launcher, command)
 }
 
@@ -179,7 +174,7 @@ pub fn read_cpu(launcher: Launcher, duration: Duration) -> Result<f64> {
     let folder = small_folder()?;
     let config = folder.path().join("toolweir.toml");
     std::fs::write(&config, "files.files.root = '.'\nlimits.rate = 'off'")?;
-    let (process, mut client) = serve(launcher, "--config", &config, &[])?;
+    let (process, mut client) = serve(launcher, "--config", &config)?;
     cpu_per_read(&process, &mut client, &modern(read(folder.path(), "files_read")), duration)
 }
 
@@ -207,14 +202,14 @@ pub fn start_up_ms(launcher: Launcher) -> Result<f64> {
     let folder = small_folder()?;
     let params = modern(read(folder.path(), "files_read"));
     median_of(STARTS_PER_SAMPLE, || {
-        let (process, mut client) = serve(launcher, "--files", folder.path(), &[])?;
+        let (process, mut client) = serve(launcher, "--files", folder.path())?;
         Ok((read_once(&mut client, &params)? - process.spawned_at).as_secs_f64() * 1e3)
     })
 }
 
 pub fn idle_mib(launcher: Launcher) -> Result<f64> {
     let folder = small_folder()?;
-    let (process, mut client) = serve(launcher, "--files", folder.path(), &[stdio::NO_HUGE_PAGES])?;
+    let (process, mut client) = serve(launcher, "--files", folder.path())?;
     read_once(&mut client, &modern(read(folder.path(), "files_read")))?;
     std::thread::sleep(SETTLE);
     process.resident_mib()

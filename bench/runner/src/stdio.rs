@@ -21,7 +21,7 @@ pub const STARTS_PER_SAMPLE: usize = 51;
 pub const SETTLE: Duration = Duration::from_millis(500);
 
 /// Huge pages would count memory that mimalloc has reserved but never used.
-pub const NO_HUGE_PAGES: (&str, &str) = ("MIMALLOC_ALLOW_THP", "0");
+const NO_HUGE_PAGES: (&str, &str) = ("MIMALLOC_ALLOW_THP", "0");
 
 /// What a Linux pipe holds, so that one read can empty it.
 const BUFFER_BYTES: usize = 64 * 1024;

@@ -49,7 +49,7 @@ struct Options {
     /// Keep the data in this folder, and use it again if it is there
     #[arg(long, value_name = "DIR")]
     data: Option<PathBuf>,
-    /// Serve the library's own tools, beside these sources of `data`
+    /// Serve these sources of `data`
     #[arg(long, hide = true, requires = "data", value_delimiter = ',')]
     serve: Option<Vec<Source>>,
     #[arg(long, hide = true, requires = "serve")]

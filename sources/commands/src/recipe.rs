@@ -70,6 +70,7 @@ impl Recipe {
 
     /// Whether this can run in place of `other`: it is the same, but may have more that is reserved.
     pub fn stands_for(&self, other: &Self) -> bool {
+        // A reload compares every pair, so most must be told apart without the copy below.
         if self.template != other.template {
             return false;
         }

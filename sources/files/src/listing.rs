@@ -86,7 +86,7 @@ impl Stamp {
         let since =
             Duration::new(folder.ctime().try_into().ok()?, folder.ctime_nsec().try_into().ok()?);
         let changed = SystemTime::UNIX_EPOCH.checked_add(since)?;
-        Some(Self { identity: (folder.dev(), folder.ino()), changed })
+        Some(Self { identity: crate::root::identity(folder), changed })
     }
 
     #[cfg(not(unix))]

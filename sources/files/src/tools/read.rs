@@ -192,12 +192,13 @@ fn skip_to(text: &mut impl BufRead, point: &mut Point, line: u64) -> io::Result<
         let Some(last) = chunk.last() else { break };
         let ends = usize::try_from(line - point.line).unwrap_or(usize::MAX);
         // Counting line ends is far quicker than finding each.
-        let after = point.after(chunk);
-        let end = (after.line >= line).then(|| memchr::memchr_iter(b'\n', chunk).nth(ends - 1));
-        let end = end.flatten();
-        is_within_line = end.is_none() && *last != b'\n';
-        let passed = end.map_or(chunk.len(), |end| end + 1);
-        *point = end.map_or(after, |_| point.after(&chunk[..passed]));
+        let (mut after, mut passed) = (point.after(chunk), chunk.len());
+        is_within_line = after.line < line && *last != b'\n';
+        if after.line >= line {
+            passed = memchr::memchr_iter(b'\n', chunk).nth(ends - 1).map_or(passed, |end| end + 1);
+            after = point.after(&chunk[..passed]);
+        }
+        *point = after;
         text.consume(passed);
     }
     Ok(point.line.saturating_sub(u64::from(!is_within_line)))

@@ -141,13 +141,16 @@ async fn wind_down(setup: &Setup) -> Failure {
 /// Each NAME=VALUE is sent as a string, which the server's repair reads as a number, a boolean or
 /// JSON where the schema says so. Only lists need help, as one item looks like no list at all.
 pub async fn arguments(setup: &Setup, call: &Args) -> Result<Arguments, Failure> {
-    let schema = setup.input_schema(&call.tool).await?;
     let json = match call.args.as_deref() {
         Some("-") => std::io::read_to_string(std::io::stdin())?,
         given => given.unwrap_or("{}").to_owned(),
     };
     let mut arguments: Arguments = serde_json::from_str(json.trim_start_matches('\u{feff}'))
         .map_err(|error| Failure::usage(format!("--args must be a JSON object: {error}")))?;
+    if call.pairs.is_empty() {
+        return Ok(arguments);
+    }
+    let schema = setup.input_schema(&call.tool).await?;
     let mut grouped = BTreeMap::<&str, Vec<&str>>::new();
     for (name, value) in &call.pairs {
         grouped.entry(name).or_default().push(value);
